@@ -1,0 +1,143 @@
+//! The one list of settings. It feeds parsing, error messages and the table in `docs/settings.md`.
+//!
+//! A parser checks its own value only. Rules between settings are in `resolve`.
+
+use std::time::Duration;
+
+use super::text::{K, M, T, duration, number, size, switch};
+
+pub(super) const PREFIX: &str = "COPPICE_";
+pub(super) const MIN_HEAP: usize = 4 * M;
+pub(super) const MIN_REGION: usize = 32 * K;
+const MAX_REGION: usize = 32 * M;
+const HEAP_CEILING: usize = 4 * T;
+const SWITCH: &str = "on or off";
+
+/// What users are told about a setting.
+#[cfg_attr(not(test), expect(dead_code, reason = "only the test that renders the manual reads every column"))]
+pub(super) struct Row {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub allowed: &'static str,
+    pub meaning: &'static str,
+}
+
+pub(super) struct Setting<V> {
+    pub row: Row,
+    pub parse: fn(&str) -> Option<V>,
+}
+
+/// Declares a typed constant per row and the list of all rows, so that the two cannot disagree.
+macro_rules! settings {
+    ($($name:ident: $type:ty {
+        default: $default:expr, allowed: $allowed:expr, meaning: $meaning:expr, parse: $parse:expr,
+    })*) => {
+        $(pub(super) const $name: Setting<$type> = Setting {
+            row: Row {
+                name: concat!("COPPICE_", stringify!($name)),
+                default: $default,
+                allowed: $allowed,
+                meaning: $meaning,
+            },
+            parse: $parse,
+        };)*
+        pub(super) const ROWS: &[Row] = &[$($name.row),*];
+    };
+}
+
+settings! {
+    MAX_HEAP: usize {
+        default: "half of memory, within 4M to 32G",
+        allowed: "a size from 4M to 4T",
+        meaning: "Hard limit on all spaces and the copy reserve.",
+        parse: |text| size(text, MIN_HEAP..=HEAP_CEILING),
+    }
+    SOFT_MAX_HEAP: usize {
+        default: "the heap limit",
+        allowed: "a size from 4M to the heap limit",
+        meaning: "Size the heap tries to stay under by collecting sooner. It grows past this rather than \
+                  fail. `Heap::set_soft_max_heap` changes it while running.",
+        parse: |text| size(text, MIN_HEAP..=HEAP_CEILING),
+    }
+    NURSERY: usize {
+        default: "adapts to the pause target",
+        allowed: "a size from 2M to half of the heap limit, at least 4 regions",
+        meaning: "Fixes the size of both semi-spaces together.",
+        parse: |text| size(text, 2 * M..=HEAP_CEILING / 2),
+    }
+    TENURE_AGE: u8 {
+        default: "adapts",
+        allowed: "a whole number from 0 to 14",
+        meaning: "Fixes how many scavenges an object survives in the nursery before it is tenured. 0 \
+                  tenures at the first scavenge.",
+        parse: |text| number(text, 0..=14),
+    }
+    THREADS: usize {
+        default: "the number of cores, at most 64",
+        allowed: "a whole number from 1 to 256",
+        meaning: "Most workers in a pause, the collecting thread included.",
+        parse: |text| number(text, 1..=256),
+    }
+    PAUSE_TARGET: Duration {
+        default: "5ms",
+        allowed: "a time from 100us to 10s, with a unit (us, ms or s)",
+        meaning: "Pause length to aim for.",
+        parse: |text| duration(text, Duration::from_micros(100)..=Duration::from_secs(10)),
+    }
+    REGION_SIZE: usize {
+        default: "1/256 of the heap limit, rounded down to a power of two, within 32K to 256K",
+        allowed: "a power of two from 32K to 32M, at most 1/16 of the heap limit",
+        meaning: "Size of a region. Objects over half a region are large, and are never copied.",
+        parse: |text| size(text, MIN_REGION..=MAX_REGION).filter(|bytes| bytes.is_power_of_two()),
+    }
+    TLH_SIZE: usize {
+        default: "half a region, at most 64K",
+        allowed: "a size from 1K to the region size",
+        meaning: "Largest thread-local heap handed to a mutator. Rounded up to a multiple of 8.",
+        parse: |text| size(text, K..=MAX_REGION).map(|bytes| bytes.next_multiple_of(8)),
+    }
+    HUGE_PAGES: bool {
+        default: "on",
+        allowed: SWITCH,
+        meaning: "Asks for transparent huge pages past the heap's first few MiB.",
+        parse: switch,
+    }
+    PRETOUCH: bool {
+        default: "off",
+        allowed: SWITCH,
+        meaning: "Faults in the whole heap limit at the start, never gives pages back, and uses all of it \
+                  before marking. The limit must fit in memory.",
+        parse: switch,
+    }
+    LOG: bool {
+        default: "off",
+        allowed: SWITCH,
+        meaning: "Prints a line per collection on standard error.",
+        parse: switch,
+    }
+    VERIFY: bool {
+        default: "off",
+        allowed: SWITCH,
+        meaning: "Checks the whole heap around each collection and poisons freed memory.",
+        parse: switch,
+    }
+    STRESS: u64 {
+        default: "off",
+        allowed: "a whole number, on (1) or off (0)",
+        meaning: "Collects at every Nth safepoint, rotating through all kinds of collection.",
+        parse: |text| switch(text).map(u64::from).or_else(|| text.parse().ok()),
+    }
+    CONCURRENT: bool {
+        default: "on",
+        allowed: SWITCH,
+        meaning: "Marks on a background thread. When off, allocating threads do all the marking, in \
+                  increments. `COPPICE_THREADS` governs pause workers either way.",
+        parse: switch,
+    }
+    PROMOTE_IN_PLACE: bool {
+        default: "on",
+        allowed: SWITCH,
+        meaning: "Lets a scavenge tenure objects where they are. When off, the scavenger only copies.",
+        parse: switch,
+    }
+}
