@@ -1,0 +1,177 @@
+//! Five deterministic workloads in six cases. `docs/performance.md` describes them.
+//!
+//! Each case runs its quick size twice, untimed, then a full collection, then the timed run, and prints one
+//! line. The heap gets its limit, huge pages and pre-touching, and no other setting.
+
+#![forbid(unsafe_code)]
+
+mod list;
+mod lru;
+mod queue;
+mod runner;
+mod splay;
+mod trees;
+
+use std::error::Error;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum};
+use coppice_gc::stats::CollectionStats;
+use coppice_gc::{AllocError, CollectionKind, Config, Heap};
+use runner::{Runner, Size, mix};
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Workload {
+    Trees,
+    Splay,
+    Lru,
+    List,
+    Queue,
+}
+
+use Workload::{List, Lru, Queue, Splay, Trees};
+
+/// Workload, threads, checksum, quick checksum.
+const CASES: [(Workload, usize, u64, u64); 6] = [
+    (Trees, 1, 1012461328011851158, 2832318293840110658),
+    (Trees, 2, 12266956967845290170, 11508403881894927998),
+    (Splay, 1, 5090312512759636129, 2962934143659339469),
+    (Lru, 1, 8721160323334792285, 159266450993227251),
+    (List, 1, 3669414889051878945, 6950274333067961612),
+    (Queue, 2, 10389292942528531858, 11644531676379276972),
+];
+
+#[derive(Parser)]
+#[command(about = "Runs the collector's benchmark workloads")]
+struct Options {
+    /// The workload to run; without one, all six cases
+    workload: Option<Workload>,
+    /// Threads for `trees`; the other workloads have a fixed number
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Time the small size
+    #[arg(long)]
+    quick: bool,
+    /// Multiply the live data, the work and the heap limit of `splay` or `lru`
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..), conflicts_with = "quick")]
+    scale: u16,
+    /// Give the heap no limit and no pre-touching, so that it sizes itself
+    #[arg(long)]
+    no_settings: bool,
+    /// Also print the collector's own figures for the timed run
+    #[arg(long)]
+    stats: bool,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Workload {
+    fn heap_mib(self, threads: usize, size: Size) -> usize {
+        match self {
+            Trees => threads * size.pick(400, 40),
+            Splay => size.scaled(384, 40),
+            Lru => size.scaled(1536, 108),
+            List => size.pick(920, 48),
+            Queue => size.pick(620, 36),
+        }
+    }
+
+    fn run(self, heap: &Heap, threads: usize, size: Size) -> Result<Vec<Runner>, AllocError> {
+        match self {
+            Trees => runner::on_threads(heap, threads, |m, index| trees::run(m, index, size)),
+            Splay => runner::on_threads(heap, 1, |m, _| splay::run(m, size)),
+            Lru => runner::on_threads(heap, 1, |m, _| lru::run(m, size)),
+            List => runner::on_threads(heap, 1, |m, _| list::run(m, size)),
+            Queue => queue::run(heap, size),
+        }
+    }
+}
+
+fn run_case(workload: Workload, threads: usize, options: &Options) -> Result<(), Box<dyn Error>> {
+    let size = if options.quick { Size::Quick } else { Size::Full(options.scale.into()) };
+    let fixed =
+        Config::default().max_heap(workload.heap_mib(threads, size) << 20).huge_pages(true).pretouch(true);
+    let heap = Heap::new(if options.no_settings { Config::default() } else { fixed })?;
+    for _ in 0..2 {
+        workload.run(&heap, threads, Size::Quick)?;
+    }
+    heap.collect(CollectionKind::Full);
+    let pauses = Arc::new(Mutex::new(Vec::new()));
+    if options.stats {
+        let pauses = Arc::clone(&pauses);
+        heap.on_collection(move |pause| pauses.lock().unwrap().push(pause.clone()));
+    }
+
+    let started = Instant::now();
+    let runners = workload.run(&heap, threads, size)?;
+    let wall = started.elapsed();
+
+    let checksum = runners.iter().fold(0, |checksum, runner| mix(checksum, runner.hash));
+    let (p99, max) = p99_and_max(runners.into_iter().flat_map(|runner| runner.gaps));
+    let name = format!("{workload:?}").to_lowercase();
+    print!("workload={name} threads={threads} checksum={checksum} wall_ms={}", wall.as_millis());
+    print!(" max_gap_us={max} p99_gap_us={p99}");
+    if options.stats {
+        print_stats(&heap, &pauses.lock().unwrap());
+    }
+    println!();
+
+    let case = CASES.iter().find(|case| (case.0, case.1) == (workload, threads) && options.scale == 1);
+    match case.map(|&(_, _, full, quick)| size.pick(full, quick)) {
+        Some(expected) if expected != checksum => {
+            Err(format!("the checksum of {name} should be {expected}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// In microseconds.
+fn p99_and_max(times: impl Iterator<Item = Duration>) -> (u128, u128) {
+    let mut times: Vec<_> = times.map(|time| time.as_micros()).collect();
+    times.sort_unstable();
+    times.last().map_or((0, 0), |&max| (times[times.len() * 99 / 100], max))
+}
+
+fn print_stats(heap: &Heap, pauses: &[CollectionStats]) {
+    let count = |kind| pauses.iter().filter(|pause| pause.kind == kind && !pause.overran).count();
+    let (p99, max) = p99_and_max(pauses.iter().map(|pause| pause.pause));
+    let total: Duration = pauses.iter().map(|pause| pause.pause).sum();
+    print!(" max_pause_us={max} p99_pause_us={p99} total_pause_ms={}", total.as_millis());
+    print!(" scavenges={} partials={}", count(CollectionKind::Scavenge), count(CollectionKind::Partial));
+    print!(" marks={} fulls={}", count(CollectionKind::Mark), count(CollectionKind::Full));
+    let stats = heap.stats();
+    print!(" side_tables_percent={:.1}", 100.0 * stats.side_tables as f64 / stats.committed as f64);
+}
+
+fn run(options: &Options) -> Result<(), Box<dyn Error>> {
+    if options.scale != 1 && !matches!(options.workload, Some(Splay | Lru)) {
+        return Err("--scale needs the workload `splay` or `lru`".into());
+    }
+    match (options.workload, options.threads.map(usize::from)) {
+        (Some(Trees), Some(threads)) => run_case(Trees, threads, options),
+        (Some(workload), threads) => {
+            let (_, fixed, ..) = CASES.into_iter().find(|case| case.0 == workload).expect("each has a case");
+            if threads.is_some_and(|threads| threads != fixed) {
+                return Err(format!("this workload runs only with --threads {fixed}").into());
+            }
+            run_case(workload, fixed, options)
+        }
+        (None, Some(_)) => Err("--threads needs a workload".into()),
+        (None, None) => {
+            CASES.iter().try_for_each(|&(workload, threads, ..)| run_case(workload, threads, options))
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(&Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! `#[derive(Trace)]` for `coppice-gc`, which re-exports and documents it.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
+use syn::{Data, DeriveInput, Error, Fields, Generics, Ident, Member, Type, parse_quote};
+
+/// Implements `Trace`, and defines the type's initializer.
+#[proc_macro_derive(Trace)]
+pub fn derive_trace(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    expand(syn::parse_macro_input!(input as DeriveInput)).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// A struct, or one variant of an enum.
+struct Shape {
+    /// `::Variant`, or nothing.
+    suffix: TokenStream,
+    fields: Vec<(Member, Type)>,
+}
+
+impl Shape {
+    fn new(suffix: TokenStream, fields: &Fields) -> Self {
+        Self { suffix, fields: fields.members().zip(fields.iter().map(|field| field.ty.clone())).collect() }
+    }
+
+    /// A pattern or a literal that gives each field what `value` makes of its binding.
+    fn build(&self, name: &Ident, value: impl Fn(Ident) -> TokenStream) -> TokenStream {
+        let (suffix, members) = (&self.suffix, self.fields.iter().map(|(member, _)| member));
+        let values = self.bindings().map(value);
+        quote!(#name #suffix { #(#members: #values),* })
+    }
+
+    fn bindings(&self) -> impl Iterator<Item = Ident> {
+        (0..self.fields.len()).map(|index| format_ident!("__field{index}", span = Span::mixed_site()))
+    }
+}
+
+/// Spells `Self` out, since in the initializer it would mean the initializer.
+struct ReplaceSelf(Type);
+
+impl VisitMut for ReplaceSelf {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::Path(path) if path.qself.is_none() && path.path.is_ident("Self") => *ty = self.0.clone(),
+            _ => syn::visit_mut::visit_type_mut(self, ty),
+        }
+    }
+}
+
+fn mentions_a_parameter(tokens: TokenStream, generics: &Generics) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(name) => generics.type_params().any(|parameter| parameter.ident == name),
+        TokenTree::Group(group) => mentions_a_parameter(group.stream(), generics),
+        _ => false,
+    })
+}
+
+fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
+    if let Some(lifetime) = input.generics.lifetimes().next() {
+        return Err(Error::new(
+            lifetime.span(),
+            "an object cannot borrow; refer to other objects with `Field`",
+        ));
+    }
+    let (name, declared) = (input.ident.clone(), input.generics.clone());
+    let (plain_impl, arguments, plain_bounds) = declared.split_for_impl();
+    ReplaceSelf(parse_quote!(#name #arguments)).visit_derive_input_mut(&mut input);
+    let shapes: Vec<_> = match &input.data {
+        Data::Struct(data) => vec![Shape::new(quote!(), &data.fields)],
+        Data::Enum(data) => data
+            .variants
+            .iter()
+            .map(|syn::Variant { ident, fields, .. }| Shape::new(quote!(::#ident), fields))
+            .collect(),
+        Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot be traced")),
+    };
+    let fields = || shapes.iter().flat_map(|shape| &shape.fields);
+
+    let bounds = &mut input.generics.make_where_clause().predicates;
+    for syn::TypeParam { ident, .. } in declared.type_params() {
+        bounds.push(parse_quote!(#ident: 'static));
+    }
+    for (_, ty) in fields().filter(|(_, ty)| mentions_a_parameter(ty.to_token_stream(), &declared)) {
+        bounds.push(parse_quote!(#ty: ::coppice_gc::Trace));
+    }
+    let (trace_impl, _, bounds) = input.generics.split_for_impl();
+
+    let slots = fields().map(|(member, ty)| {
+        let part = quote_spanned!(ty.span()=> <#ty as ::coppice_gc::Trace>::SLOTS);
+        match input.data {
+            Data::Struct(_) => quote!(.with(#part, ::core::mem::offset_of!(Self, #member))),
+            _ => quote!(.with_variant(#part)),
+        }
+    });
+    let trace_arms = shapes.iter().map(|shape| {
+        let (pattern, bindings) = (shape.build(&name, |binding| quote!(ref #binding)), shape.bindings());
+        let types = shape.fields.iter().map(|(_, ty)| ty);
+        // The types are spelled out, so that each field is traced as exactly what `SLOTS` took it for.
+        quote!(#pattern => { #(<#types as ::coppice_gc::Trace>::trace(#bindings, __tracer);)* })
+    });
+
+    let has_fields = fields().next().is_some();
+    let init = if has_fields { initializer(&input) } else { input.clone() };
+    let (init_name, (init_impl, init_arguments, _)) = (&init.ident, init.generics.split_for_impl());
+    let init_arms = shapes.iter().map(|shape| {
+        let pattern = shape.build(init_name, |binding| quote!(#binding));
+        let value =
+            shape.build(&name, |binding| quote!(unsafe { ::coppice_gc::Init::into_target(#binding) }));
+        quote!(#pattern => #value)
+    });
+    let definition = has_fields.then_some(&init);
+
+    Ok(quote! {
+        #definition
+
+        const _: () = {
+            #[automatically_derived]
+            unsafe impl #trace_impl ::coppice_gc::Trace for #name #arguments #bounds {
+                type Init<'m> = #init_name #init_arguments;
+                const SLOTS: ::coppice_gc::__private::Slots = ::coppice_gc::__private::Slots::NONE #(#slots)*;
+
+                #[inline]
+                fn trace(&self, __tracer: &mut ::coppice_gc::raw::Tracer<'_>) {
+                    match *self { #(#trace_arms)* }
+                }
+            }
+
+            #[automatically_derived]
+            unsafe impl #init_impl ::coppice_gc::Init for #init_name #init_arguments #bounds {
+                type Target = #name #arguments;
+
+                #[inline(always)]
+                unsafe fn into_target(self) -> #name #arguments {
+                    match self { #(#init_arms),* }
+                }
+            }
+
+            // `Drop` code could follow the fields of a dead object. These two conflict if there is any.
+            #[allow(dead_code)]
+            trait TracedTypesCannotImplementDrop {}
+            #[allow(drop_bounds)]
+            impl<T: ?::core::marker::Sized + ::core::ops::Drop> TracedTypesCannotImplementDrop for T {}
+            impl #plain_impl TracedTypesCannotImplementDrop for #name #arguments #plain_bounds {}
+        };
+    })
+}
+
+/// The same definition, with each field's type replaced by its initializer's.
+fn initializer(input: &DeriveInput) -> DeriveInput {
+    let keep_docs = |attributes: &mut Vec<syn::Attribute>| {
+        attributes.retain(|attribute| attribute.path().is_ident("doc"))
+    };
+    let convert = |fields: &mut Fields| {
+        for syn::Field { attrs, ty, .. } in fields {
+            keep_docs(attrs);
+            *ty = syn::parse_quote_spanned!(ty.span()=> <#ty as ::coppice_gc::Trace>::Init<'m>);
+        }
+    };
+    let mut init = input.clone();
+    let doc = format!("The initial value of a [`{}`].", input.ident);
+    init.attrs = vec![parse_quote!(#[doc = #doc]), parse_quote!(#[allow(dead_code, clippy::all)])];
+    init.attrs
+        .extend(input.attrs.iter().filter(|attribute| attribute.path().is_ident("non_exhaustive")).cloned());
+    init.ident = format_ident!("{}Init", input.ident);
+    init.generics.params.insert(0, parse_quote!('m));
+    match &mut init.data {
+        Data::Struct(data) => convert(&mut data.fields),
+        Data::Enum(data) => {
+            for variant in &mut data.variants {
+                keep_docs(&mut variant.attrs);
+                variant.discriminant = None;
+                convert(&mut variant.fields);
+            }
+        }
+        Data::Union(_) => unreachable!("`expand` rejects unions"),
+    }
+    init
+}

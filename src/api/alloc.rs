@@ -1,0 +1,185 @@
+//! Typed allocation. None of it is a safepoint, and none of it clears memory that it is about to write.
+
+use std::mem::needs_drop;
+
+use super::{Gc, Init, Mutator, Object, Trace, Zeroed};
+use crate::collect::AllocError;
+use crate::object::{ObjectRef, WORD, fill};
+
+/// Half of the smallest region: no smaller object is large in any heap.
+const NEVER_LARGE: usize = 16 << 10;
+
+impl Mutator {
+    /// Makes an object of type `T` with `len` elements, which are zero if `zeroed`.
+    ///
+    /// # Safety
+    /// The caller initializes the rest of it, or makes it a filler, before it returns.
+    #[inline(always)]
+    unsafe fn create<T: Object + ?Sized>(&self, len: usize, zeroed: bool) -> Result<ObjectRef, AllocError> {
+        let (inside, descriptor) = (self.inside(), T::DESCRIPTOR);
+        let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
+        let address = match inside.thread.tlh.bump(size) {
+            Some(address) if zeroed => {
+                // SAFETY: the TLH is this thread's.
+                unsafe { address.as_ptr::<u8>().write_bytes(0, size) };
+                address
+            }
+            Some(address) => address,
+            None => inside.allocate(size, descriptor, zeroed)?,
+        };
+        // SAFETY: the memory is this thread's, and the descriptor is static.
+        Ok(unsafe { ObjectRef::create(address, descriptor, len) })
+    }
+
+    /// Tells the collector what it must know of `count` new values of type `V`.
+    ///
+    /// # Safety
+    /// They have been written to `object`, which is a new `T`.
+    #[inline(always)]
+    unsafe fn publish<T: ?Sized, V: Trace>(&self, object: ObjectRef, count: usize) -> Gc<'_, T> {
+        let inside = self.inside();
+        if !V::SLOTS.is_none()
+            && count * size_of::<V>() + 2 * WORD > NEVER_LARGE
+            && inside.gc.is_large(object.size())
+        {
+            inside.initialized_large(object);
+        }
+        if needs_drop::<V>() {
+            inside.watch_for_drop(object);
+        }
+        // SAFETY: the caller's promise, and the result borrows the mutator.
+        unsafe { Gc::from_raw(object) }
+    }
+
+    /// # Safety
+    /// A `T` is laid out as one `I::Target`.
+    #[inline(always)]
+    pub(super) unsafe fn alloc_as<T: Object, I: Init>(&self, init: I) -> Result<Gc<'_, T>, AllocError> {
+        // SAFETY: the value is written at once, and converting it cannot panic.
+        unsafe {
+            let object = self.create::<T>(0, false)?;
+            object.as_ptr(WORD).cast::<I::Target>().write(init.into_target());
+            Ok(self.publish::<T, I::Target>(object, 1))
+        }
+    }
+
+    /// Allocates an object from its initializer: a `FooInit` for a `Foo` that derives [`Trace`], and the value
+    /// itself for plain data.
+    ///
+    /// Allocation never collects. Past the nursery's budget it takes more memory, and asks the next safepoint
+    /// to collect.
+    #[inline(always)]
+    pub fn alloc<I: Init>(&self, init: I) -> Result<Gc<'_, I::Target>, AllocError> {
+        // SAFETY: the two types are the same.
+        unsafe { self.alloc_as::<I::Target, I>(init) }
+    }
+
+    /// Allocates an array of zeros or nulls. Atomics make an array of numbers that can be changed later.
+    ///
+    /// ```
+    /// # use coppice_gc::Field;
+    /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+    /// let names = m.alloc_array::<Field<str>>(3).unwrap();
+    /// names[1].set(m, m.alloc_str("second").ok());
+    /// assert_eq!(names.iter().filter_map(|name| name.get(m)).count(), 1);
+    /// # });
+    /// ```
+    #[inline]
+    pub fn alloc_array<T: Zeroed>(&self, len: usize) -> Result<Gc<'_, [T]>, AllocError> {
+        // SAFETY: zero is a `T` that refers to nothing and needs no drop.
+        unsafe { Ok(Gc::from_raw(self.create::<[T]>(len, true)?)) }
+    }
+
+    /// Allocates an array of zeros, and lets `write` change it before anything else can see it.
+    #[inline]
+    pub fn alloc_array_with<T: Zeroed + Copy>(
+        &self,
+        len: usize,
+        write: impl FnOnce(&mut [T]),
+    ) -> Result<Gc<'_, [T]>, AllocError> {
+        let array = self.alloc_array::<T>(len)?;
+        // SAFETY: no other pointer to the array exists yet, and a `Copy` type has no slots.
+        write(unsafe { std::slice::from_raw_parts_mut(elements(Gc::to_raw(array)), len) });
+        Ok(array)
+    }
+
+    /// Allocates an array whose element at each index is made from `element(index)`, which may itself
+    /// allocate. If that fails or panics, the elements so far are dropped.
+    #[inline]
+    pub fn alloc_array_from_fn<I: Init>(
+        &self,
+        len: usize,
+        mut element: impl FnMut(usize) -> Result<I, AllocError>,
+    ) -> Result<Gc<'_, [I::Target]>, AllocError> {
+        struct Unfinished<T>(ObjectRef, *mut [T]);
+        impl<T> Drop for Unfinished<T> {
+            fn drop(&mut self) {
+                let (span, written) = (self.0.span(), self.1);
+                // SAFETY: nothing refers to the array, and the filler overwrites only its header and length.
+                unsafe {
+                    fill(span);
+                    written.drop_in_place();
+                }
+            }
+        }
+        // SAFETY: no pause can come while the mutator is borrowed, and by the end of this call the array is
+        // complete or a filler.
+        unsafe {
+            let array = self.create::<[I::Target]>(len, false)?;
+            let first = elements::<I::Target>(array);
+            let mut unfinished = Unfinished(array, std::ptr::slice_from_raw_parts_mut(first, 0));
+            for index in 0..len {
+                first.add(index).write(element(index)?.into_target());
+                unfinished.1 = std::ptr::slice_from_raw_parts_mut(first, index + 1);
+            }
+            std::mem::forget(unfinished);
+            Ok(self.publish::<_, I::Target>(array, len))
+        }
+    }
+
+    /// Allocates an array of `len` copies of `value`.
+    #[inline]
+    pub fn alloc_filled<T: Trace + Copy>(&self, len: usize, value: T) -> Result<Gc<'_, [T]>, AllocError> {
+        // SAFETY: every element is written at once, and a `Copy` type has no slots and no drop.
+        unsafe {
+            let array = self.create::<[T]>(len, false)?;
+            let first = elements::<T>(array);
+            (0..len).for_each(|index| first.add(index).write(value));
+            Ok(Gc::from_raw(array))
+        }
+    }
+
+    /// # Safety
+    /// A `T` is laid out as an array of `V`, and `values` is a valid one.
+    #[inline(always)]
+    unsafe fn alloc_copy<T: Object + ?Sized, V: Trace + Copy>(
+        &self,
+        values: &[V],
+    ) -> Result<Gc<'_, T>, AllocError> {
+        // SAFETY: every element is written at once, and a `Copy` type has no slots and no drop.
+        unsafe {
+            let array = self.create::<T>(values.len(), false)?;
+            elements::<V>(array).copy_from_nonoverlapping(values.as_ptr(), values.len());
+            Ok(Gc::from_raw(array))
+        }
+    }
+
+    /// Allocates a copy of `values`, which may be in the heap themselves.
+    #[inline]
+    pub fn alloc_slice<T: Trace + Copy>(&self, values: &[T]) -> Result<Gc<'_, [T]>, AllocError> {
+        // SAFETY: the two types are the same.
+        unsafe { self.alloc_copy(values) }
+    }
+
+    /// Allocates a copy of `text`.
+    #[inline]
+    pub fn alloc_str(&self, text: &str) -> Result<Gc<'_, str>, AllocError> {
+        // SAFETY: a `str` object is laid out as its bytes.
+        unsafe { self.alloc_copy(text.as_bytes()) }
+    }
+}
+
+#[inline(always)]
+fn elements<T>(array: ObjectRef) -> *mut T {
+    array.as_ptr(2 * WORD).cast()
+}

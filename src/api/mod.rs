@@ -1,0 +1,35 @@
+//! The safe, typed API.
+//!
+//! It is sound because of four facts:
+//!
+//! 1. A [`Gc`], and any `&T` from it, borrows the [`Mutator`], and every safepoint takes `&mut Mutator`.
+//! 2. A thread has one mutator at a time, and neither a `Gc` nor a `&Field` can leave the thread. So two
+//!    heaps' pointers never meet. Roots can travel, and check their heap when read.
+//! 3. A [`Field`] cannot be built, moved or cloned by safe code, so it exists only inside an object.
+//! 4. Everything else in an object is `Send + Sync + 'static`, which no `Gc` or `Field` is. So a reference
+//!    cannot hide from the collector, and `Drop` code cannot reach one.
+
+mod alloc;
+mod field;
+mod gc;
+mod heap;
+mod lock;
+mod mutator;
+mod object;
+mod plain;
+mod root;
+mod scope;
+mod trace;
+mod vec;
+
+pub use field::Field;
+pub use gc::Gc;
+pub use heap::Heap;
+pub use lock::Mutex;
+pub use mutator::Mutator;
+pub use object::{Object, Untyped};
+pub use plain::Plain;
+pub use root::{Root, RootStack};
+pub use scope::{Local, Scope, Var};
+pub use trace::{Init, Slots, Trace, Zeroed};
+pub use vec::GcVec;

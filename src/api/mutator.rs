@@ -1,0 +1,136 @@
+//! A thread's presence in the heap, and its safepoints.
+
+use std::time::Instant;
+
+use super::Gc;
+use crate::collect::{AllocError, HeapId, Inside};
+use crate::object::WORD;
+use crate::raw::{ExternalMemory, RawMutator};
+use crate::stats::CollectionKind;
+
+/// The calling thread, while it is in a heap. [`Heap::enter`](crate::Heap::enter) lends it out.
+///
+/// Methods that take `&self`, allocation among them, never move or free an object. Methods that take
+/// `&mut self` are safepoints, where a collection may run. So no [`Gc`](crate::Gc) outlives a safepoint, and
+/// code between two safepoints needs no roots.
+#[derive(Debug)]
+#[repr(transparent)]
+pub struct Mutator(RawMutator);
+
+impl Mutator {
+    /// The safe view of a raw mutator.
+    #[inline(always)]
+    pub fn from_raw(raw: &mut RawMutator) -> &mut Self {
+        // SAFETY: `Self` is a transparent wrapper.
+        unsafe { &mut *std::ptr::from_mut(raw).cast() }
+    }
+
+    /// The same mutator in the raw API.
+    #[inline(always)]
+    pub fn as_raw(&self) -> &RawMutator {
+        &self.0
+    }
+
+    /// The same mutator in the raw API, with its safepoints.
+    #[inline(always)]
+    pub fn as_raw_mut(&mut self) -> &mut RawMutator {
+        &mut self.0
+    }
+
+    #[inline(always)]
+    pub(super) fn inside(&self) -> Inside<'_> {
+        self.0.inside()
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn check_heap(&self, heap: HeapId) {
+        assert!(self.inside().thread.heap == heap, "a root was used with another heap");
+    }
+
+    /// Collects if that is due, and stops for another thread's collection. Otherwise it costs one load and one
+    /// branch. Call it in every loop that runs or allocates for long: about every 100 µs or 100 KiB is ideal.
+    #[inline(always)]
+    pub fn safepoint(&mut self) {
+        self.0.safepoint();
+    }
+
+    /// Runs `body` outside the heap, so that collections need not wait for it. Use it for I/O, sleeping,
+    /// joining and waiting for locks. `body` may enter this or another heap.
+    ///
+    /// ```
+    /// # let heap = coppice_gc::Heap::new(Default::default()).unwrap();
+    /// heap.enter(|m| {
+    ///     let other = heap.clone();
+    ///     let worker = std::thread::spawn(move || other.collect(coppice_gc::CollectionKind::Full));
+    ///     m.blocking(|| worker.join()).unwrap();
+    /// });
+    /// ```
+    #[inline]
+    pub fn blocking<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        self.0.blocking(body)
+    }
+
+    /// Collects until `bytes` can be allocated, or reports that they cannot.
+    ///
+    /// Call it just before allocating a large array. The memory is then also cleared outside the heap, so that
+    /// no other thread's collection waits for that.
+    pub fn reserve(&mut self, bytes: usize) -> Result<(), AllocError> {
+        self.inside().reserve(bytes.saturating_add(2 * WORD))
+    }
+
+    /// Runs `attempt`, and if it finds no room, collects and runs it again, up to three times in all. So
+    /// the error is never [`AllocError::NeedsSafepoint`].
+    ///
+    /// ```
+    /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+    /// let buffer = m.retry(|m| Ok(m.root(m.alloc_filled(1 << 20, 7_u8)?))).unwrap();
+    /// assert_eq!(buffer.get(m)[1000], 7);
+    /// # });
+    /// ```
+    #[inline]
+    pub fn retry<R>(
+        &mut self,
+        mut attempt: impl FnMut(&Self) -> Result<R, AllocError>,
+    ) -> Result<R, AllocError> {
+        self.inside().retry(|| attempt(self))
+    }
+
+    /// Runs a collection that starts after this call, and waits for its end.
+    ///
+    /// A [`Mark`](CollectionKind::Mark) is done by this thread beside the others, and includes the sweep. A
+    /// [`Partial`](CollectionKind::Partial) takes old regions only if a mark has left some that are sparse.
+    pub fn collect(&mut self, kind: CollectionKind) {
+        self.0.collect(kind);
+    }
+
+    /// Starts a global mark, unless one is running, and does not wait for it.
+    pub fn start_mark(&mut self) {
+        self.0.start_mark();
+    }
+
+    /// [`Heap::idle`](crate::Heap::idle), for a thread that is in the heap.
+    pub fn idle(&mut self, deadline: Instant) -> bool {
+        self.0.idle(deadline)
+    }
+
+    /// Returns once the values of all objects found dead so far have been dropped, here or on the heap's
+    /// finalizer thread.
+    pub fn run_finalizers(&mut self) {
+        self.0.run_finalizers();
+    }
+
+    /// A well-mixed hash of the object's identity, which never changes. Two objects may have the same one.
+    ///
+    /// It does not pin the object. A hashed object grows by a word when it next moves, and others pay nothing.
+    #[inline]
+    pub fn identity_hash<T: ?Sized>(&self, object: Gc<'_, T>) -> u64 {
+        // SAFETY: a `Gc` is a valid object of the heap that this thread is in.
+        unsafe { self.0.identity_hash(Gc::to_raw(object)) }
+    }
+
+    /// Counts `bytes` of memory outside the heap toward starting collections, until the result is dropped.
+    pub fn declare_external(&self, bytes: usize) -> ExternalMemory {
+        self.0.declare_external(bytes)
+    }
+}

@@ -1,0 +1,97 @@
+//! What a `Gc` can point to, and the constant descriptors of Rust types.
+
+use std::any::{TypeId, type_name};
+use std::mem::needs_drop;
+
+use super::Trace;
+use crate::object::{Name, ObjectRef, SlotMap, Tracer, TypeDescriptor, WORD};
+
+pub(super) mod sealed {
+    use super::{ObjectRef, TypeDescriptor};
+
+    pub trait Layout {
+        const DESCRIPTOR: &'static TypeDescriptor;
+
+        /// # Safety
+        /// The object has this type, and neither moves nor dies during `'a`.
+        unsafe fn view<'a>(object: ObjectRef) -> &'a Self;
+    }
+}
+
+/// What a [`Gc`](crate::Gc) can point to: a [`Trace`] type, an array `[T]` of one, a `str`, a
+/// [`GcVec`](crate::GcVec), or [`Untyped`]. This trait is sealed.
+pub trait Object: sealed::Layout + 'static {}
+
+impl<T: sealed::Layout + ?Sized + 'static> Object for T {}
+
+/// An object whose type is known only at run time. See [`Gc::erase`](crate::Gc::erase).
+#[derive(Debug)]
+pub struct Untyped(());
+
+const fn slot_map<T: Trace>() -> SlotMap {
+    unsafe fn trace<T: Trace>(data: *mut u8, tracer: &mut Tracer<'_>) {
+        // SAFETY: the descriptor was made for a `T`.
+        unsafe { &*data.cast::<T>() }.trace(tracer);
+    }
+    SlotMap::new(T::SLOTS.words, if T::SLOTS.dynamic { Some(trace::<T>) } else { None })
+}
+
+/// The descriptor of objects of type `O`, which are one `T` or an array of them.
+pub(super) const fn describe<O: ?Sized + 'static, T: Trace>(array: bool) -> TypeDescriptor {
+    unsafe fn drop<T>(data: *mut u8, count: usize) {
+        // SAFETY: the caller gives up `count` values of the type that the descriptor was made for.
+        unsafe { std::ptr::slice_from_raw_parts_mut(data.cast::<T>(), count).drop_in_place() };
+    }
+    assert!(
+        align_of::<T>() <= WORD,
+        "heap objects are aligned to 8 bytes; put the over-aligned part in a `Box`"
+    );
+    assert!(!array || size_of::<T>() != 0, "an array's elements cannot be zero-sized");
+    let name = Name::Rust(type_name::<O>);
+    let mut descriptor = match array {
+        true => TypeDescriptor::new(name, 0, size_of::<T>(), SlotMap::new(0, None), slot_map::<T>()),
+        false => TypeDescriptor::new(name, size_of::<T>(), 0, slot_map::<T>(), SlotMap::new(0, None)),
+    };
+    descriptor.drop = if needs_drop::<T>() { Some(drop::<T>) } else { None };
+    descriptor.type_id = Some(TypeId::of::<O>());
+    descriptor
+}
+
+impl<T: Trace> sealed::Layout for T {
+    const DESCRIPTOR: &'static TypeDescriptor = &describe::<T, T>(false);
+
+    #[inline(always)]
+    unsafe fn view<'a>(object: ObjectRef) -> &'a T {
+        // SAFETY: the value follows the header.
+        unsafe { &*object.as_ptr(WORD).cast() }
+    }
+}
+
+impl<T: Trace> sealed::Layout for [T] {
+    const DESCRIPTOR: &'static TypeDescriptor = &describe::<[T], T>(true);
+
+    #[inline(always)]
+    unsafe fn view<'a>(object: ObjectRef) -> &'a [T] {
+        // SAFETY: the elements follow the header and the length.
+        unsafe { std::slice::from_raw_parts(object.as_ptr(2 * WORD).cast(), object.len()) }
+    }
+}
+
+impl sealed::Layout for str {
+    const DESCRIPTOR: &'static TypeDescriptor = &describe::<str, u8>(true);
+
+    #[inline(always)]
+    unsafe fn view<'a>(object: ObjectRef) -> &'a str {
+        // SAFETY: it is laid out as bytes, which were copied from a `str`.
+        unsafe { str::from_utf8_unchecked(<[u8]>::view(object)) }
+    }
+}
+
+impl sealed::Layout for Untyped {
+    // No object has it.
+    const DESCRIPTOR: &'static TypeDescriptor = &describe::<Untyped, ()>(false);
+
+    unsafe fn view<'a>(_: ObjectRef) -> &'a Self {
+        &Self(())
+    }
+}

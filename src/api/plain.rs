@@ -1,0 +1,101 @@
+//! Data that holds no reference into the heap.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::ops::Deref;
+use std::sync::atomic::{
+    AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicU8, AtomicU16, AtomicU32,
+    AtomicU64, AtomicUsize,
+};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
+
+use super::{Init, Slots, Trace, Zeroed};
+use crate::object::Tracer;
+use crate::raw::ExternalMemory;
+
+/// Lets any `Send + Sync + 'static` value be part of an object. No such value can hold a `Gc` or a `Field`.
+///
+/// The value may implement `Drop`. A [`Root`](crate::Root) in it stays a root, so a cycle through one is never
+/// collected.
+///
+/// ```
+/// use coppice_gc::{Config, Heap, Plain, Trace};
+///
+/// #[derive(Trace)]
+/// struct Peer { address: Plain<std::net::Ipv4Addr> }
+///
+/// Heap::new(Config::default())?.enter(|m| {
+///     let peer = m.alloc(PeerInit { address: Plain(std::net::Ipv4Addr::LOCALHOST) }).unwrap();
+///     assert!(peer.address.is_loopback());
+/// });
+/// # Ok::<(), coppice_gc::HeapError>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+impl<T> Deref for Plain<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+macro_rules! plain {
+    ($([$($parameters:tt)*] $type:ty),* $(,)?) => {$(
+        // SAFETY: a `Gc` or a `Field` within it would make it neither `Send` nor `Sync`.
+        unsafe impl<$($parameters)*> Trace for $type where Self: Send + Sync + 'static {
+            type Init<'m> = Self;
+            const SLOTS: Slots = Slots::NONE;
+
+            #[inline(always)]
+            fn trace(&self, _: &mut Tracer<'_>) {}
+        }
+
+        // SAFETY: it converts nothing.
+        unsafe impl<$($parameters)*> Init for $type where Self: Send + Sync + 'static {
+            type Target = Self;
+
+            #[inline(always)]
+            unsafe fn into_target(self) -> Self {
+                self
+            }
+        }
+    )*};
+}
+
+macro_rules! zeroed {
+    ($($type:ty),* $(,)?) => {$(
+        plain!([] $type);
+        // SAFETY: zero is a value of every number, of `bool` and of `char`.
+        unsafe impl Zeroed for $type {}
+    )*};
+}
+
+zeroed!(bool, char, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+zeroed!(AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize);
+zeroed!(AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize);
+
+plain! {
+    [T] Plain<T>,
+    [] (),
+    [] String,
+    [] std::fs::File,
+    [] std::path::PathBuf,
+    [] std::time::Duration,
+    [] std::time::Instant,
+    [] ExternalMemory,
+    [T: ?Sized] &'static T,
+    [T: ?Sized] std::marker::PhantomData<T>,
+    [T: ?Sized] Box<T>,
+    [T: ?Sized] Arc<T>,
+    [T] Vec<T>,
+    [T] VecDeque<T>,
+    [T] BTreeSet<T>,
+    [K, V] BTreeMap<K, V>,
+    [T, S] HashSet<T, S>,
+    [K, V, S] HashMap<K, V, S>,
+    [T] Mutex<T>,
+    [T] RwLock<T>,
+    [T] OnceLock<T>,
+}

@@ -1,0 +1,167 @@
+//! The traits that let a Rust type live in the heap.
+
+use crate::object::{Tracer, WORD};
+
+/// A type that can be an object, a field of one, or an array element. Get it with `#[derive(Trace)]`.
+///
+/// The derive takes structs and enums, generic or not, whose fields are all `Trace`: [`Field`](crate::Field)s,
+/// numbers, atomics, `String` and other common types, arrays and options of these, other derived types, and
+/// anything `Send + Sync` in a [`Plain`](crate::Plain). For `Foo` it also makes `FooInit`, which has the same
+/// shape but takes an `Option<Gc>` for each `Field`. That is what [`Mutator::alloc`](crate::Mutator::alloc)
+/// takes. A type with no fields is its own initializer.
+///
+/// ```
+/// use coppice_gc::{Config, Field, Heap, Trace};
+///
+/// #[derive(Trace)]
+/// enum Expr {
+///     Number(f64),
+///     Add { left: Field<Expr>, right: Field<Expr> },
+/// }
+///
+/// Heap::new(Config::default())?.enter(|m| {
+///     let one = Some(m.alloc(ExprInit::Number(1.0))?);
+///     let sum = m.alloc(ExprInit::Add { left: one, right: one })?;
+///     assert!(matches!(&*sum, Expr::Add { left, .. } if left.get(m).is_some()));
+///     Ok::<(), coppice_gc::AllocError>(())
+/// })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// A derived type cannot have lifetime parameters, be aligned to more than 8 bytes, or implement `Drop`. Its
+/// fields may have `Drop`: they are dropped once, some time after the object dies or when the heap does.
+///
+/// # Safety
+/// The hidden items are not stable, so only the derive may implement this.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be stored in the heap",
+    note = "derive `Trace` for it, wrap it in `Plain`, or refer to an object with `Field`"
+)]
+pub unsafe trait Trace: Sized + 'static {
+    /// The value that one is made from. `'m` is the lifetime of the `Gc`s in it.
+    type Init<'m>: Init<Target = Self>;
+
+    #[doc(hidden)]
+    const SLOTS: Slots;
+
+    /// Reports every `Field` within `self`, once.
+    #[doc(hidden)]
+    fn trace(&self, tracer: &mut Tracer<'_>);
+}
+
+/// The initial value of a [`Trace`] type.
+///
+/// # Safety
+/// The hidden item is not stable, so only the derive may implement this.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not initialize an object",
+    note = "a type `Foo` that derives `Trace` is allocated from a `FooInit`"
+)]
+pub unsafe trait Init: Sized {
+    /// The type that it makes.
+    type Target: Trace;
+
+    /// Neither panics nor allocates.
+    ///
+    /// # Safety
+    /// The result goes straight into a new object, since it may hold `Field`s.
+    #[doc(hidden)]
+    unsafe fn into_target(self) -> Self::Target;
+}
+
+/// An element type for which all zeros is a value: numbers, atomics, and [`Field`](crate::Field), which is
+/// then null.
+///
+/// # Safety
+/// All zeros must be a valid value, and the type must not need dropping.
+pub unsafe trait Zeroed: Trace {}
+
+/// Where a type's slots are, worked out at compile time. For the derive.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Slots {
+    /// Bit `i` is set if word `i` is a slot. Zero if `dynamic`.
+    pub(super) words: u64,
+    /// Only `Trace::trace` can find them.
+    pub(super) dynamic: bool,
+}
+
+impl Slots {
+    pub const NONE: Self = Self { words: 0, dynamic: false };
+    pub(super) const ONE: Self = Self { words: 1, dynamic: false };
+    const DYNAMIC: Self = Self { words: 0, dynamic: true };
+
+    pub(super) const fn is_none(self) -> bool {
+        self.words == 0 && !self.dynamic
+    }
+
+    /// Adds a part that is always at `offset`.
+    pub const fn with(self, part: Self, offset: usize) -> Self {
+        if part.is_none() {
+            self
+        } else if self.dynamic || part.dynamic || (part.words.leading_zeros() as usize) < offset / WORD {
+            Self::DYNAMIC
+        } else {
+            Self { words: self.words | part.words << (offset / WORD), dynamic: false }
+        }
+    }
+
+    /// Adds a part of an enum, which is there only in some values.
+    pub const fn with_variant(self, part: Self) -> Self {
+        if part.is_none() { self } else { Self::DYNAMIC }
+    }
+}
+
+// SAFETY: the slots are those of the value, if there is one.
+unsafe impl<T: Trace> Trace for Option<T> {
+    type Init<'m> = Option<T::Init<'m>>;
+    const SLOTS: Slots = Slots::NONE.with_variant(T::SLOTS);
+
+    fn trace(&self, tracer: &mut Tracer<'_>) {
+        self.iter().for_each(|value| value.trace(tracer));
+    }
+}
+
+// SAFETY: it only converts its part.
+unsafe impl<I: Init> Init for Option<I> {
+    type Target = Option<I::Target>;
+
+    #[inline(always)]
+    unsafe fn into_target(self) -> Self::Target {
+        // SAFETY: the part goes where the whole does.
+        self.map(|init| unsafe { init.into_target() })
+    }
+}
+
+// SAFETY: the slots are those of the elements.
+unsafe impl<T: Trace, const N: usize> Trace for [T; N] {
+    type Init<'m> = [T::Init<'m>; N];
+    const SLOTS: Slots = {
+        let (mut slots, mut index) = (Slots::NONE, 0);
+        while index < N && !slots.dynamic && !T::SLOTS.is_none() {
+            slots = slots.with(T::SLOTS, index * size_of::<T>());
+            index += 1;
+        }
+        slots
+    };
+
+    fn trace(&self, tracer: &mut Tracer<'_>) {
+        if !T::SLOTS.is_none() {
+            self.iter().for_each(|element| element.trace(tracer));
+        }
+    }
+}
+
+// SAFETY: it only converts its parts.
+unsafe impl<I: Init, const N: usize> Init for [I; N] {
+    type Target = [I::Target; N];
+
+    #[inline(always)]
+    unsafe fn into_target(self) -> Self::Target {
+        // SAFETY: the parts go where the whole does.
+        self.map(|init| unsafe { init.into_target() })
+    }
+}
+
+// SAFETY: it is its elements and nothing else.
+unsafe impl<T: Zeroed, const N: usize> Zeroed for [T; N] {}

@@ -1,0 +1,221 @@
+//! The background thread, donated time, and shrinking the heap when the program is idle.
+
+use std::time::{Duration, Instant};
+
+use super::cycle::{MAX_SLICE, Slice};
+use super::scavenge::Young;
+use super::{Collector, Inside, Phase};
+use crate::stats::Cause;
+use crate::sync::{self, AtomicBool, Condvar, JoinHandle, Mutex, Ordering};
+
+/// How often the thread looks for a free core while there is work, and for idleness while there is none.
+const BUSY_TICK: Duration = Duration::from_millis(2);
+const IDLE_TICK: Duration = Duration::from_millis(250);
+/// A program is idle if it allocates less than `QUIET_BYTES` for `QUIET_TIME`.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+const QUIET_BYTES: u64 = 256 << 10;
+/// A smaller heap is not worth a thread to shrink it.
+const MIN_TO_SHRINK: usize = 8 << 20;
+
+#[derive(Default)]
+struct Mailbox {
+    thread: Option<JoinHandle<()>>,
+    woken: bool,
+    shut_down: bool,
+}
+
+struct Idleness {
+    /// When the allocation clock last moved on, and where to.
+    since: Instant,
+    clock: u64,
+    /// Some thread has been in the heap since the last idle mark, so something may have died.
+    visited: bool,
+    /// The last idle mark's start, and the bytes then in use, until its shrinking is done.
+    running: Option<(Instant, usize)>,
+    /// Spaces out idle marks that find nothing, for a program that is only ticking over.
+    not_before: Instant,
+    misses: u32,
+}
+
+pub(super) struct Background {
+    mailbox: Mutex<Mailbox>,
+    wake: Condvar,
+    /// Hints, so relaxed: the thread exists, and it found a free core when it last looked.
+    started: AtomicBool,
+    has_a_core: AtomicBool,
+    idleness: Mutex<Idleness>,
+}
+
+impl Background {
+    pub fn new(has_a_core: bool) -> Self {
+        let now = Instant::now();
+        Self {
+            mailbox: Mutex::default(),
+            wake: Condvar::default(),
+            started: AtomicBool::new(false),
+            has_a_core: AtomicBool::new(has_a_core),
+            idleness: Mutex::new(Idleness {
+                since: now,
+                clock: 0,
+                visited: false,
+                running: None,
+                not_before: now,
+                misses: 0,
+            }),
+        }
+    }
+
+    pub fn has_a_core(&self) -> bool {
+        self.has_a_core.load(Ordering::Relaxed)
+    }
+
+    /// False when it is time to end.
+    fn sleep(&self, time: Duration) -> bool {
+        let mut mailbox = self.mailbox.lock();
+        if !mailbox.woken && !mailbox.shut_down && !time.is_zero() {
+            mailbox = self.wake.wait_for(mailbox, time).0;
+        }
+        mailbox.woken = false;
+        !mailbox.shut_down
+    }
+
+    pub fn shut_down(&self) {
+        let mut mailbox = self.mailbox.lock();
+        mailbox.shut_down = true;
+        let thread = mailbox.thread.take();
+        drop(mailbox);
+        self.wake.notify_one();
+        thread.into_iter().for_each(sync::join_unless_current);
+    }
+}
+
+impl Collector {
+    /// Tells the thread of any work there is, starting it if need be.
+    pub(super) fn wake_background(&self) {
+        if self.cycle.rate() != 0.0 {
+            self.signal_background();
+        }
+    }
+
+    /// Starts the thread once the heap is large enough to be worth shrinking.
+    pub(super) fn watch_for_idleness(&self) {
+        if !self.background.started.load(Ordering::Relaxed) && self.can_shrink() {
+            self.signal_background();
+        }
+    }
+
+    fn can_shrink(&self) -> bool {
+        !self.settings.pretouch && self.space.memory.committed() > MIN_TO_SHRINK
+    }
+
+    fn signal_background(&self) {
+        let background = &self.background;
+        if !self.settings.concurrent {
+            return;
+        }
+        let mut mailbox = background.mailbox.lock();
+        mailbox.woken = true;
+        if !mailbox.shut_down
+            && !background.started.swap(true, Ordering::Relaxed)
+            && let Some(gc) = self.this.upgrade()
+        {
+            // Without the thread, allocation does all the work, as when it is switched off.
+            mailbox.thread = sync::spawn("coppice-marker", move || gc.run_background()).ok();
+        }
+        drop(mailbox);
+        background.wake.notify_one();
+    }
+
+    /// Threads that are in the heap, or waiting at a safepoint to go on.
+    fn busy_threads(&self) -> usize {
+        let mut count = self.gang.standing_by();
+        self.world.for_each(|thread| count += usize::from(thread.is_running()));
+        count
+    }
+
+    fn run_background(&self) {
+        let thread = self.register("the background marker".to_owned());
+        let mut nap = Duration::ZERO;
+        while self.background.sleep(nap) {
+            // On a core that a mutator needs, this thread would be a pause of a whole time slice.
+            let has_a_core = self.busy_threads() < self.settings.cores;
+            self.background.has_a_core.store(has_a_core, Ordering::Relaxed);
+            let worked = has_a_core && {
+                // SAFETY: the record is this thread's, and `inside` ends here.
+                let inside = unsafe { self.enter(&thread) };
+                let worked = inside.chore();
+                inside.yield_to_pause();
+                inside.leave();
+                worked
+            };
+            nap = match (worked, self.cycle.phase()) {
+                (true, _) => Duration::ZERO,
+                (false, Phase::Idle) => IDLE_TICK,
+                (false, _) if has_a_core => BUSY_TICK / 16,
+                (false, _) => BUSY_TICK,
+            };
+        }
+    }
+}
+
+impl Inside<'_> {
+    /// Does collector work until `deadline`. Returns whether some is left.
+    pub fn donate(self, deadline: Instant) -> bool {
+        let mut worked = true;
+        while worked && Instant::now() < deadline {
+            worked = self.chore();
+            self.yield_to_pause();
+        }
+        self.run_finalizers_if_threadless();
+        worked || self.gc.cycle.phase() != Phase::Idle
+    }
+
+    /// Does a fraction of a millisecond of work, or leads one pause. False if there was nothing to do.
+    fn chore(self) -> bool {
+        match self.slice(MAX_SLICE) {
+            Slice::Worked => true,
+            Slice::MarkDone => {
+                self.close_mark();
+                true
+            }
+            Slice::Nothing => self.gc.cycle.phase() == Phase::Idle && self.shrink(),
+        }
+    }
+
+    /// Takes the next step toward the least memory, if the program is idle.
+    fn shrink(self) -> bool {
+        let gc = self.gc;
+        // A thread that is in the heap and allocates nothing may be far from a safepoint.
+        if gc.busy_threads() > 1 {
+            return false;
+        }
+        let (now, clock) = (Instant::now(), gc.meters.clock());
+        let mut idleness = gc.background.idleness.lock();
+        gc.world.for_each(|thread| idleness.visited |= thread.entered.swap(false, Ordering::Relaxed));
+        if clock.abs_diff(idleness.clock) > QUIET_BYTES {
+            *idleness =
+                Idleness { since: now, clock, visited: true, running: None, not_before: now, misses: 0 };
+        }
+        if let Some((started, used)) = idleness.running {
+            if gc.is_partial_due(&gc.policy.lock()) {
+                drop(idleness);
+                self.young(Young::Partial, Cause::Idle);
+                return true;
+            }
+            gc.policy.lock().sizing.shrinking = false;
+            idleness.running = None;
+            idleness.misses = if gc.space.memory.used() > used - used / 8 { idleness.misses + 1 } else { 0 };
+            idleness.not_before = now + (now - started).max(QUIET_TIME / 4) * (2 << idleness.misses.min(8));
+        }
+        let quiet = now - idleness.since >= QUIET_TIME && gc.can_shrink();
+        if !(quiet && ((idleness.visited && now >= idleness.not_before) || gc.roots.any_dropped())) {
+            return false;
+        }
+        (idleness.since, idleness.visited, idleness.running) =
+            (now, false, Some((now, gc.space.memory.used())));
+        drop(idleness);
+        gc.policy.lock().sizing.shrinking = true;
+        self.start_mark(Cause::Idle);
+        true
+    }
+}

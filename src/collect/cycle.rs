@@ -1,0 +1,345 @@
+//! The global cycle, and the slices in which its work is done beside the mutators.
+//!
+//! ```text
+//!          a scavenge that starts a mark            a pause that finds nothing grey
+//!   Idle -------------------------------> Marking --------------------------------> Sweeping
+//!     ^------------------------- the slice that sweeps the last region -----------------'
+//! ```
+//!
+//! A slice runs inside the heap and returns all it holds before it ends. So a pause finds every grey object
+//! in the queues, and never meets a half-swept region.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::mark::{Grey, Marker};
+use super::policy::Policy;
+use super::{Inside, Pause, RootScope};
+use crate::object::{ObjectRef, Slot, Span, WORD};
+use crate::space::{Recorder, RegionIndex, Space, State};
+use crate::sync::{AbortOnPanic, AtomicI64, AtomicU8, AtomicU64, Mutex, Ordering};
+use crate::threads::Worker;
+
+/// Work below this is not worth setting up a slice for.
+const MIN_SLICE: usize = 1024;
+/// The most that one allocation pays: a few hundred microseconds.
+pub(super) const MAX_SLICE: usize = 16 << 10;
+/// Words of unscanned memory that are taken at a time.
+const SCAN_WORDS: usize = 8 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Idle,
+    Marking,
+    Sweeping,
+}
+
+/// Old memory whose references no remembered set has seen. No partial collection runs while any is left.
+pub(super) enum Unscanned {
+    /// Promoted in place.
+    Objects(Span),
+    Slots(Span),
+    Elements(ObjectRef, Range<usize>),
+}
+
+/// What a slice came to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Slice {
+    Worked,
+    /// Nothing is grey that a pause need not find.
+    MarkDone,
+    /// There is no work, or other threads hold it all.
+    Nothing,
+}
+
+#[derive(Default)]
+struct Queues {
+    grey: Vec<Grey>,
+    unscanned: Vec<Unscanned>,
+    unswept: Vec<RegionIndex>,
+    /// Slices that hold grey or unscanned work.
+    busy: usize,
+    sweepers: usize,
+    marked: Marked,
+}
+
+/// The progress of the running mark.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marked {
+    pub work: usize,
+    pub bytes: usize,
+    pub time: Duration,
+}
+
+/// The atomics are relaxed. Marking starts and ends in pauses, and the rest only steers.
+#[derive(Default)]
+pub(crate) struct Cycle {
+    phase: AtomicU8,
+    /// Cycles that have ended, or that a full collection has overtaken.
+    ended: AtomicU64,
+    queues: Mutex<Queues>,
+    /// Work that each byte allocated owes, as the bits of an `f64`. Zero when there is none to do.
+    rate: AtomicU64,
+    /// Work owed and not yet done. The background thread usually keeps it negative.
+    debt: AtomicI64,
+}
+
+impl Cycle {
+    #[inline]
+    pub fn phase(&self) -> Phase {
+        match self.phase.load(Ordering::Relaxed) {
+            0 => Phase::Idle,
+            1 => Phase::Marking,
+            _ => Phase::Sweeping,
+        }
+    }
+
+    fn set_phase(&self, phase: Phase) {
+        self.phase.store(phase as u8, Ordering::Relaxed);
+    }
+
+    pub(super) fn ended(&self) -> u64 {
+        self.ended.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn marked(&self) -> Marked {
+        self.queues.lock().marked
+    }
+
+    pub(super) fn set_rate(&self, work_per_byte: f64) {
+        self.rate.store(work_per_byte.to_bits(), Ordering::Relaxed);
+        // The new rate allows for all progress so far, so old debts and credits are settled.
+        self.debt.store(0, Ordering::Relaxed);
+    }
+
+    pub(super) fn rate(&self) -> f64 {
+        f64::from_bits(self.rate.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn push_grey(&self, grey: impl IntoIterator<Item = Grey>) {
+        self.queues.lock().grey.extend(grey);
+    }
+
+    pub(super) fn take_grey(&self) -> Vec<Grey> {
+        std::mem::take(&mut self.queues.lock().grey)
+    }
+
+    pub fn visit_grey(&self, mut visit: impl FnMut(Slot)) {
+        self.queues.lock().grey.iter_mut().for_each(|grey| grey.visit(&mut visit));
+    }
+
+    pub(super) fn grey_count(&self) -> usize {
+        self.queues.lock().grey.iter().map(Grey::len).sum()
+    }
+
+    pub(super) fn push_unscanned(&self, unscanned: Vec<Unscanned>) {
+        self.queues.lock().unscanned.extend(unscanned);
+    }
+
+    pub fn has_unscanned(&self) -> bool {
+        !self.queues.lock().unscanned.is_empty()
+    }
+
+    pub(super) fn is_mark_done(&self) -> bool {
+        let queues = self.queues.lock();
+        self.phase() == Phase::Marking
+            && queues.busy == 0
+            && queues.grey.is_empty()
+            && queues.unscanned.is_empty()
+    }
+
+    /// Takes the snapshot. The nursery must be empty.
+    pub(super) fn start(&self, pause: &mut Pause<'_>, policy: &mut Policy) {
+        let gc = pause.gc;
+        let (memory, regions) = (&gc.space.memory, gc.space.memory.regions);
+        let small: Vec<_> =
+            memory.all_regions().filter(|&region| regions.state(region).is_old_small()).collect();
+        gc.space.remembered.track(
+            regions,
+            memory.finished_side().other(),
+            &small,
+            policy.sizing.start_mark(memory.used()),
+        );
+        let roots = gc.roots.gather(pause, RootScope::All);
+        let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
+        let mut queues = self.queues.lock();
+        queues.grey.extend(roots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
+        queues.marked = Marked::default();
+        self.set_phase(Phase::Marking);
+        pause.stats.started_mark = true;
+    }
+
+    /// Finishes the mark if that takes no longer than `budget`. Otherwise it goes on after the pause.
+    pub(super) fn close(&self, pause: &mut Pause<'_>, budget: Duration) {
+        let gc = pause.gc;
+        let (space, memory) = (&gc.space, &gc.space.memory);
+        while !self.is_mark_done() {
+            if pause.started.elapsed() > budget {
+                pause.stats.overran = true;
+                return;
+            }
+            self.scan_unscanned(space).or_else(|| self.mark(space, MIN_SLICE, &|| false));
+        }
+        memory.swap_sides();
+        space.old.reset();
+        let mut unswept: Vec<_> = memory.regions_with(State::OLD).collect();
+        unswept.reverse();
+        gc.policy.lock().after_mark(self.marked(), gc.external.outstanding());
+        self.set_phase(Phase::Sweeping);
+        if unswept.is_empty() {
+            self.end();
+        }
+        self.queues.lock().unswept = unswept;
+    }
+
+    fn end(&self) {
+        self.set_phase(Phase::Idle);
+        self.ended.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Drops all work, for a full collection.
+    pub(super) fn abandon(&self) {
+        *self.queues.lock() = Queues::default();
+        self.end();
+    }
+
+    /// Marks for about `budget` of work, or until `interrupted`. Returns the work done, if there was any.
+    fn mark(&self, space: &Space, budget: usize, interrupted: &dyn Fn() -> bool) -> Option<usize> {
+        let started = Instant::now();
+        let mut marker = Marker::global(space);
+        let mut queues = self.queues.lock();
+        marker.accept(queues.grey.pop()?);
+        queues.busy += 1;
+        drop(queues);
+        for steps in 1.. {
+            if !marker.step() {
+                let Some(grey) = self.queues.lock().grey.pop() else { break };
+                marker.accept(grey);
+            }
+            // Steps count too, since objects that are already marked are no work but take time.
+            if marker.work + 16 * steps >= budget || interrupted() {
+                break;
+            }
+            if steps % 16 == 1 {
+                let mut queues = self.queues.lock();
+                if queues.grey.is_empty() {
+                    queues.grey.extend(marker.split());
+                }
+            }
+        }
+        let mut queues = self.queues.lock();
+        queues.grey.extend(marker.surrender());
+        queues.busy -= 1;
+        queues.marked.work += marker.work;
+        queues.marked.bytes += marker.bytes;
+        queues.marked.time += started.elapsed();
+        Some(marker.work + 1)
+    }
+
+    /// Records the references in one piece of unscanned memory. Returns the work done, if there was any.
+    fn scan_unscanned(&self, space: &Space) -> Option<usize> {
+        let mut queues = self.queues.lock();
+        let mut item = queues.unscanned.pop()?;
+        match &mut item {
+            Unscanned::Slots(span) if span.len() > SCAN_WORDS * WORD => {
+                let front = span.take_front(SCAN_WORDS * WORD);
+                queues.unscanned.push(Unscanned::Slots(std::mem::replace(span, front)));
+            }
+            Unscanned::Elements(array, range) if range.len() > SCAN_WORDS => {
+                let middle = range.start + SCAN_WORDS;
+                queues
+                    .unscanned
+                    .push(Unscanned::Elements(*array, middle..std::mem::replace(&mut range.end, middle)));
+            }
+            _ => {}
+        }
+        queues.busy += 1;
+        drop(queues);
+        let mut recorder =
+            Recorder::new(&space.remembered, &space.memory, true, self.phase() == Phase::Marking);
+        let mut slots = 0;
+        let mut record = |slot| {
+            slots += 1;
+            recorder.record_current(slot);
+        };
+        match item {
+            Unscanned::Objects(span) => {
+                // SAFETY: the region was walkable when promoted, and is not swept before it is scanned.
+                unsafe { span.objects() }.for_each(|object| object.visit_slots(&mut record))
+            }
+            // SAFETY: it is part of a logged span of slots.
+            Unscanned::Slots(span) => unsafe { span.slots() }.for_each(record),
+            Unscanned::Elements(array, range) => array.visit_elements(range, record),
+        }
+        self.queues.lock().busy -= 1;
+        Some(256 + slots / 4)
+    }
+
+    /// Only in a pause.
+    pub(super) fn scan_all_unscanned(&self, space: &Space) {
+        while self.scan_unscanned(space).is_some() {}
+    }
+}
+
+impl Inside<'_> {
+    /// Does about `budget` of whatever work is pending. It moves nothing, so allocation can call it.
+    pub(super) fn slice(self, budget: usize) -> Slice {
+        let (cycle, space) = (&self.gc.cycle, &self.gc.space);
+        let _span = tracing::trace_span!("slice", phase = ?cycle.phase()).entered();
+        let interrupted = || self.thread.must_stop();
+        let mut done = 0;
+        AbortOnPanic::run(|| {
+            while done < budget && (done == 0 || !interrupted()) {
+                let work = (cycle.scan_unscanned(space))
+                    .or_else(|| cycle.mark(space, budget - done, &interrupted))
+                    .or_else(|| self.sweep_some())
+                    .or_else(|| self.gc.tidy());
+                let Some(work) = work else { break };
+                done += work;
+            }
+        });
+        cycle.debt.fetch_sub(done as i64, Ordering::Relaxed);
+        if cycle.is_mark_done() {
+            Slice::MarkDone
+        } else if done != 0 {
+            Slice::Worked
+        } else {
+            Slice::Nothing
+        }
+    }
+
+    fn sweep_some(self) -> Option<usize> {
+        let (gc, cycle) = (self.gc, &self.gc.cycle);
+        let mut queues = cycle.queues.lock();
+        let keep = queues.unswept.len().checked_sub(1)?.saturating_sub(7);
+        let regions = queues.unswept.split_off(keep);
+        queues.sweepers += 1;
+        drop(queues);
+        let work = gc.sweep(&regions);
+        let mut queues = cycle.queues.lock();
+        queues.sweepers -= 1;
+        if queues.sweepers == 0 && queues.unswept.is_empty() {
+            cycle.end();
+        }
+        Some(work)
+    }
+
+    /// Pays for `bytes` of allocation, so that the cycle ends before space does.
+    pub(super) fn assist(self, bytes: usize) {
+        let cycle = &self.gc.cycle;
+        let owed = (cycle.rate() * bytes as f64) as i64;
+        if owed == 0 {
+            return;
+        }
+        let debt = cycle.debt.fetch_add(owed, Ordering::Relaxed) + owed;
+        if debt < MIN_SLICE as i64 {
+            return;
+        }
+        // At least this allocation's share, and more while there are arrears.
+        match self.slice((debt as usize).min(MAX_SLICE.max(2 * owed as usize)).min(16 * MAX_SLICE)) {
+            Slice::Worked => {}
+            Slice::MarkDone => self.thread.request_poll(),
+            Slice::Nothing => cycle.debt.store(0, Ordering::Relaxed),
+        }
+    }
+}

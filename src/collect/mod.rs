@@ -1,0 +1,143 @@
+//! The collector.
+//!
+//! # The cycle
+//!
+//! 1. Mutators bump-allocate in the nursery ([`allocate`]) and log their first store to each old slot
+//!    ([`barrier`]). When the nursery's budget or the log is used up, the next safepoint ([`control`])
+//!    leads a [`pause`].
+//! 2. A [`scavenge`] empties the nursery. A bounded [`probe`] measures what is alive. If that fits the pause
+//!    target, [`copy_forward`] copies it out. If not, the regions are relabelled as old, untraced.
+//! 3. When old space will soon reach its target size ([`policy`]), a scavenge tenures everything and greys
+//!    the roots. From then on, whatever becomes old is black.
+//! 4. The [`mark`] runs beside the mutators, in slices ([`cycle`]), on the [`background`] thread and on
+//!    threads that allocate. The barrier keeps the snapshot whole. The mark also builds the inter-region
+//!    remembered sets.
+//! 5. A short pause closes the mark, and swaps the two mark maps.
+//! 6. The [`sweep`], again in slices, frees empty regions, puts the holes of dense ones on free lists, and
+//!    offers sparse ones as candidates.
+//! 7. While candidates are worth it, each scavenge is a partial collection, which also evacuates as many as
+//!    fit the pause target. These go on during the next mark.
+//! 8. If all that leaves no room, a full collection marks and [`compact`]s in one pause.
+//!
+//! # The invariant
+//!
+//! An object is *valid* if it is young, or if it is old and the finished mark map covers it. Every slot of
+//! every valid object, dead or alive, refers to a valid object. So any valid object may be scanned, moved
+//! or marked at any time.
+
+mod allocate;
+mod background;
+mod barrier;
+mod compact;
+mod control;
+mod copy_forward;
+mod cycle;
+mod finalizer;
+mod history;
+mod lifecycle;
+mod mark;
+mod mutator;
+mod pause;
+mod policy;
+mod probe;
+mod roots;
+mod scavenge;
+mod sweep;
+
+pub use allocate::AllocError;
+pub(crate) use barrier::Dirty;
+pub(crate) use cycle::Phase;
+pub(crate) use mutator::{Inside, MutatorThread};
+pub(crate) use pause::Pause;
+pub(crate) use policy::ExternalBytes;
+pub use roots::RootSource;
+pub(crate) use roots::{Frame, RootCell, RootScope, StackCell};
+
+use std::io;
+use std::time::Instant;
+
+use crate::config::Settings;
+use crate::space::Space;
+use crate::sync::{Arc, AtomicU64, Mutex, Ordering, Weak};
+use crate::threads::{Gang, World};
+
+/// Tells heaps apart, even one that has reused a dropped heap's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct HeapId(u64);
+
+impl HeapId {
+    pub const NONE: Self = Self(0);
+
+    fn fresh() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        // Relaxed: only distinctness matters.
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// One heap.
+pub(crate) struct Collector {
+    pub id: HeapId,
+    pub settings: Settings,
+    pub space: Space,
+    pub world: World<mutator::MutatorState>,
+    pub roots: roots::Roots,
+    pub log: barrier::BarrierLog,
+    pub cycle: cycle::Cycle,
+    pub history: history::History,
+    pub lifecycle: lifecycle::Lifecycle,
+    pub finalizer: finalizer::Finalizer,
+    pub external: Arc<ExternalBytes>,
+    gang: Gang,
+    /// Locked by the leader of a pause, and briefly by slices and queries.
+    policy: Mutex<policy::Policy>,
+    meters: allocate::Meters,
+    control: control::Control,
+    background: background::Background,
+    /// Checks the heap around each pause. It lives in a module above this one.
+    verify: Option<fn(&Pause<'_>)>,
+    created: Instant,
+    this: Weak<Self>,
+}
+
+impl Collector {
+    pub fn new(settings: Settings, verify: fn(&Pause<'_>)) -> io::Result<Arc<Self>> {
+        let space = Space::new(&settings)?;
+        let collector = Arc::new_cyclic(|this| Self {
+            id: HeapId::fresh(),
+            world: World::new(),
+            roots: Default::default(),
+            log: barrier::BarrierLog::new(space.memory.limit()),
+            cycle: Default::default(),
+            history: Default::default(),
+            lifecycle: Default::default(),
+            finalizer: Default::default(),
+            external: Default::default(),
+            gang: Gang::new(settings.threads),
+            policy: Mutex::new(policy::Policy::new(&settings, space.memory.limit())),
+            meters: Default::default(),
+            control: Default::default(),
+            background: background::Background::new(settings.concurrent && settings.cores > 1),
+            verify: settings.verify.then_some(verify),
+            created: Instant::now(),
+            this: this.clone(),
+            space,
+            settings,
+        });
+        collector.replan();
+        Ok(collector)
+    }
+
+    /// Ends the heap's threads and drops the values that its objects own. No thread may enter again.
+    pub fn shut_down(&self) {
+        self.background.shut_down();
+        self.gang.shut_down();
+        self.world.for_each(|thread| {
+            // SAFETY: the last handle is gone, so no thread is in the heap or can enter it.
+            let mut local = std::mem::take(unsafe { thread.local() });
+            self.lifecycle.adopt(&mut local.watched);
+        });
+        self.lifecycle.bury_all(self);
+        self.finalizer.shut_down();
+    }
+}

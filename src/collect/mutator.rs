@@ -1,0 +1,158 @@
+//! What the collector keeps for each thread, and how a thread steps in and out of the heap.
+
+use std::cell::{Cell, UnsafeCell};
+
+use super::{Collector, Dirty, Frame, HeapId, RootCell, StackCell};
+use crate::object::{ObjectRef, Slot, Span};
+use crate::space::{Bitmap, Regions, Tlh};
+use crate::sync::{Arc, AtomicBool};
+use crate::threads::Thread;
+
+pub(crate) type MutatorThread = Thread<MutatorState>;
+
+/// What a thread has gathered since the last pause, which takes it all.
+#[derive(Default)]
+pub(crate) struct Local {
+    /// Old slots that this thread was first to store to.
+    pub logged: Vec<Slot>,
+    /// Old slots written in bulk, which stay armed.
+    pub dirty: Vec<Dirty>,
+    /// Overwritten references that the running mark may not have reached.
+    pub snapshot: Vec<ObjectRef>,
+    pub roots: Vec<Arc<RootCell>>,
+    pub stacks: Vec<Arc<StackCell>>,
+    pub watched: Vec<ObjectRef>,
+    /// Zeroed, armed regions that `reserve` set aside for a large object.
+    pub reserved: Span,
+    /// The size of an allocation that failed, for the next safepoint to make room for.
+    pub failed: Option<usize>,
+    /// Doubles with each refill and halves at each pause, so that a quiet thread holds little.
+    pub tlh_size: usize,
+}
+
+/// The fast paths use only the first three words.
+#[repr(C)]
+pub(crate) struct MutatorState {
+    pub tlh: Tlh,
+    pub log_bits: Bitmap,
+    /// The innermost scope of local roots.
+    pub frames: Cell<*const Frame>,
+    pub heap: HeapId,
+    pub regions: Regions,
+    /// Set on entering, cleared by the idle detector. A hint, so always relaxed.
+    pub entered: AtomicBool,
+    local: UnsafeCell<Local>,
+}
+
+// SAFETY: the cells belong to the thread while it runs and to the leader during a pause, and the
+// safepoint protocol orders each hand-over.
+unsafe impl Sync for MutatorState {}
+// SAFETY: `frames` is null whenever no thread is registered with the record.
+unsafe impl Send for MutatorState {}
+
+impl MutatorState {
+    /// # Safety
+    /// The caller is this thread while running, or leads a pause. It holds no other result of this call.
+    #[expect(clippy::mut_from_ref)]
+    #[inline(always)]
+    pub unsafe fn local(&self) -> &mut Local {
+        // SAFETY: the caller has exclusive access.
+        unsafe { &mut *self.local.get() }
+    }
+}
+
+thread_local! {
+    /// Whether this thread is in any heap. Being in one at a time keeps two heaps' pointers apart.
+    static IN_A_HEAP: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Proof that the calling thread is running in the heap, as `thread`.
+#[derive(Clone, Copy)]
+pub(crate) struct Inside<'a> {
+    pub gc: &'a Collector,
+    pub thread: &'a MutatorThread,
+    not_send: std::marker::PhantomData<*const ()>,
+}
+
+impl Collector {
+    pub fn register(&self, name: String) -> Arc<MutatorThread> {
+        self.world.register(name, || MutatorState {
+            tlh: Tlh::default(),
+            log_bits: self.space.memory.log_bits,
+            frames: Cell::new(std::ptr::null()),
+            heap: self.id,
+            regions: self.space.memory.regions,
+            entered: AtomicBool::new(false),
+            local: UnsafeCell::default(),
+        })
+    }
+
+    /// Enters the heap, without collecting.
+    ///
+    /// # Panics
+    /// If the thread is in a heap already.
+    ///
+    /// # Safety
+    /// `thread` was registered with this heap for the calling thread. The result and its copies are not
+    /// used after [`Inside::leave`].
+    #[inline(always)]
+    pub unsafe fn enter<'a>(&'a self, thread: &'a MutatorThread) -> Inside<'a> {
+        assert!(!IN_A_HEAP.replace(true), "this thread is already in a heap; step out with `blocking` first");
+        let inside = Inside { gc: self, thread, not_send: std::marker::PhantomData };
+        if !thread.try_enter() {
+            inside.wait_to_enter();
+        }
+        inside
+    }
+}
+
+impl Inside<'_> {
+    #[inline(always)]
+    pub fn leave(self) {
+        self.gc.world.leave(self.thread);
+        IN_A_HEAP.set(false);
+    }
+
+    #[cold]
+    fn wait_to_enter(self) {
+        let Collector { world, gang, .. } = self.gc;
+        if self.thread.must_stop() {
+            gang.stand_by(|| world.enter(self.thread, || gang.help()));
+        } else {
+            world.enter(self.thread, || gang.help());
+        }
+    }
+
+    /// Sits out another thread's pause, if there is one, and helps with it.
+    pub fn yield_to_pause(self) {
+        let Collector { world, gang, .. } = self.gc;
+        if self.thread.must_stop() {
+            // Counted before checking in, or the leader might wake a helper that has no core.
+            gang.stand_by(|| {
+                world.leave(self.thread);
+                world.enter(self.thread, || gang.help());
+            });
+        }
+    }
+
+    /// Runs `body` outside the heap. Objects may move meanwhile.
+    pub fn outside<R>(self, body: impl FnOnce() -> R) -> R {
+        struct Reenter<'a>(Inside<'a>);
+        impl Drop for Reenter<'_> {
+            fn drop(&mut self) {
+                // SAFETY: this resumes the stay that `outside` interrupted.
+                unsafe { self.0.gc.enter(self.0.thread) };
+            }
+        }
+        self.leave();
+        let _reenter = Reenter(self);
+        body()
+    }
+
+    /// `use_local` must not reach a safepoint or call this again.
+    #[inline(always)]
+    pub(super) fn with_local<R>(self, use_local: impl FnOnce(&mut Local) -> R) -> R {
+        // SAFETY: the thread is running, and the borrow ends with this call.
+        use_local(unsafe { self.thread.local() })
+    }
+}

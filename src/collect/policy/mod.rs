@@ -1,0 +1,289 @@
+//! When to collect, and how much: everything that affects speed and nothing that affects safety.
+
+mod candidates;
+mod costs;
+mod external;
+mod nursery;
+mod sizing;
+
+use std::time::Duration;
+
+pub(super) use candidates::Candidate;
+use candidates::{Candidates, Chosen};
+use costs::Costs;
+pub(super) use costs::work;
+pub(crate) use external::ExternalBytes;
+pub(super) use nursery::Copied;
+use nursery::{HIGH_SURVIVAL, NurseryPolicy};
+use sizing::Sizing;
+
+use super::cycle::Marked;
+use super::probe::Survivors;
+use super::{Collector, Phase};
+use crate::config::Settings;
+use crate::object::WORD;
+use crate::space::{GROUPS, State, TENURE};
+
+/// Pauses are planned to take this much of the target. The rest absorbs errors of prediction.
+const PLANNED: f64 = 0.45;
+/// The nursery's part of a pause that also evacuates old regions, and of one that does not.
+const YOUNG_SHARE_OF_PARTIAL: f64 = 0.3;
+const YOUNG_SHARE: f64 = 0.6;
+/// A larger nursery falls out of the last-level cache.
+const MAX_NURSERY: usize = 16 << 20;
+/// Without promotion in place, only the nursery's size bounds a sudden rise in survival.
+const MAX_COPIED_NURSERY: usize = 4 << 20;
+/// Candidates that are ranked for one collection set.
+const SHORTLIST: usize = 256;
+/// The work of freeing a region.
+const REGION_WORK: f64 = 100.0;
+/// What a byte of allocation pays toward sweeping and other short chores.
+const CHORE_RATE: f64 = 0.1;
+
+/// How to empty the nursery.
+pub(super) enum Method {
+    Copy,
+    Promote,
+    /// Copy if that is no more than `limit` of work.
+    Probe {
+        limit: usize,
+    },
+}
+
+pub(super) struct Policy {
+    pub costs: Costs,
+    pub nursery: NurseryPolicy,
+    pub sizing: Sizing,
+    pub candidates: Candidates,
+    /// Nanoseconds that a pause is planned to take.
+    budget: f64,
+    promote_in_place: bool,
+    region_size: usize,
+    /// More room is left in holes than in free regions, and only copying can use holes.
+    short_of_regions: bool,
+}
+
+impl Policy {
+    pub fn new(settings: &Settings, limit: usize) -> Self {
+        Self {
+            costs: Costs::default(),
+            nursery: NurseryPolicy::new(settings),
+            sizing: Sizing::new(settings, limit),
+            candidates: Candidates::new(settings.region_size),
+            budget: settings.pause_target.as_nanos() as f64 * PLANNED,
+            promote_in_place: settings.promote_in_place,
+            region_size: settings.region_size,
+            short_of_regions: false,
+        }
+    }
+
+    pub fn pause_budget(&self) -> Duration {
+        Duration::from_nanos(self.budget as u64)
+    }
+
+    pub fn is_short_of_regions(&self) -> bool {
+        self.short_of_regions
+    }
+
+    /// The work of the most survivors that a scavenge can handle.
+    fn capacity(&self) -> usize {
+        let probe = if self.promote_in_place { self.costs.probe.nanos() } else { 0.0 };
+        (self.budget / (self.costs.copy.nanos() + probe)) as usize
+    }
+
+    pub fn method(&self, nursery_bytes: usize, remembered: usize, partial: bool) -> Method {
+        let limit = self.capacity();
+        let would_copy =
+            (partial || self.short_of_regions) && self.nursery.predict_work(nursery_bytes) <= limit;
+        // Promoting a nursery of a few regions would waste much of the last.
+        let substantial = nursery_bytes >= 4 * self.region_size;
+        if !self.promote_in_place {
+            Method::Copy
+        } else if self.nursery.is_blind() && substantial && !would_copy {
+            Method::Promote
+        } else if work(nursery_bytes / WORD, nursery_bytes, remembered) <= limit {
+            Method::Copy
+        } else {
+            Method::Probe { limit }
+        }
+    }
+
+    /// Returns whether to promote in place.
+    pub fn after_probe(
+        &mut self,
+        nursery_bytes: usize,
+        found: &Survivors,
+        time: Duration,
+        partial: bool,
+    ) -> bool {
+        let survival = found.bytes as f64 / nursery_bytes.max(1) as f64;
+        let wasteful = survival > HIGH_SURVIVAL && !partial && !self.short_of_regions;
+        let promote = !found.complete || wasteful;
+        // With no objects, it was the barrier's log that was too long, and nothing was traced.
+        if found.objects != 0 {
+            self.costs.probe.observe(found.work(), time);
+            if promote {
+                self.nursery.observe_density(found.work(), found.bytes);
+                self.nursery.observe_survival(survival, found.complete);
+            }
+        }
+        promote
+    }
+
+    pub fn after_copy(&mut self, copied: &Copied<'_>) {
+        self.nursery.after_copy(copied);
+    }
+
+    pub fn after_mark(&mut self, marked: Marked, external: usize) {
+        self.costs.mark.observe(marked.work, marked.time);
+        self.sizing.after_mark(marked, external);
+        self.candidates.clear();
+    }
+
+    pub fn after_full(&mut self, work: usize, bytes: usize, external: usize) {
+        self.sizing.after_mark(Marked { work, bytes, time: Duration::ZERO }, external);
+        self.candidates.clear();
+        // Until `replan` sees that there is room.
+        self.sizing.fruitless += 1;
+    }
+}
+
+impl Collector {
+    /// Bytes in use, less the half of `holes` that copying can be expected to fill.
+    fn occupied(&self, policy: &Policy, holes: usize) -> usize {
+        self.space.memory.used().saturating_sub(if policy.nursery.is_blind() { 0 } else { holes / 2 })
+    }
+
+    fn is_pressed(&self, policy: &Policy) -> bool {
+        let holes = self.space.old.hole_bytes() + policy.candidates.usable;
+        self.settings.stress != 0 || policy.sizing.is_pressed(self.occupied(policy, holes))
+    }
+
+    pub(super) fn is_mark_due(&self, policy: &mut Policy) -> bool {
+        let occupied =
+            self.occupied(policy, self.space.old.hole_bytes()).saturating_sub(policy.candidates.free);
+        let nanos = self.background.has_a_core().then(|| policy.costs.mark.nanos());
+        let external = policy.sizing.external_allowances(self.external.outstanding()) >= 1;
+        self.cycle.phase() == Phase::Idle && (external || policy.sizing.is_mark_due(occupied, nanos))
+    }
+
+    fn is_evacuating(&self, policy: &Policy) -> bool {
+        self.cycle.phase() != Phase::Sweeping && policy.candidates.has_worthwhile(self.is_pressed(policy))
+    }
+
+    pub(super) fn is_partial_due(&self, policy: &Policy) -> bool {
+        // Every grey object is a root of a partial collection.
+        self.is_evacuating(policy)
+            && !self.cycle.has_unscanned()
+            && self.cycle.grey_count() < policy.capacity() / 2
+    }
+
+    /// Some candidates, if none is worth evacuating any more.
+    pub(super) fn take_unwanted_candidates(&self, policy: &mut Policy) -> Vec<Candidate> {
+        if self.is_evacuating(policy) { Vec::new() } else { policy.candidates.take(SHORTLIST, true) }
+    }
+
+    /// The regions that free the most for their work, as many as fit the pause and the free space.
+    pub(super) fn choose_collection_set(
+        &self,
+        policy: &mut Policy,
+        young_work: usize,
+        spent: Duration,
+    ) -> Vec<Chosen> {
+        let (memory, regions) = (&self.space.memory, self.space.memory.regions);
+        if self.cycle.phase() == Phase::Sweeping {
+            return Vec::new();
+        }
+        let side = memory.finished_side();
+        let any = !policy.candidates.has_worthwhile(false) || self.is_pressed(policy);
+        let density = policy.sizing.density() + work(0, 1 << 20, 0) as f64 / f64::from(1 << 20);
+        let mut ranked = Vec::new();
+        for candidate in policy.candidates.take(SHORTLIST, any) {
+            if !regions.state(candidate.region).any(State::tracked(side)) {
+                // Its remembered set has overflowed.
+                self.reuse_holes(&candidate);
+                continue;
+            }
+            let group = self.compact_group(regions.info(candidate.region).birth());
+            let live = candidate.live as f64 * policy.candidates.survival[group].min(1.0);
+            let slots = self.space.remembered.inspect(side, candidate.region, <[_]>::len);
+            let work = REGION_WORK + live * density + slots as f64;
+            ranked.push(((regions.size() as f64 - live) / work, work, group, candidate));
+        }
+        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+
+        let mut time =
+            policy.budget - spent.as_nanos() as f64 - young_work as f64 * policy.costs.copy.nanos();
+        // Half of the free space is left for young survivors, and for each group's last region.
+        let mut room = (memory.free() + self.space.old.hole_bytes() / 2) as f64 / 2.0;
+        let mut chosen = Vec::new();
+        for (_, work, group, candidate) in ranked {
+            time -= work * policy.costs.evacuate.nanos();
+            room -= candidate.live as f64;
+            if chosen.is_empty() || (time > 0.0 && room > 0.0) {
+                regions.info(candidate.region).set_group(group);
+                chosen.push(Chosen { region: candidate.region, live: candidate.live, group });
+            } else {
+                policy.candidates.extend([candidate]);
+            }
+        }
+        chosen
+    }
+
+    /// The compact group of old objects born at `birth`: each is twice as old as the one before.
+    fn compact_group(&self, birth: u64) -> usize {
+        let first_band = (self.space.memory.limit() / 8).min(32 << 20) as u64;
+        let bands = self.meters.clock().saturating_sub(birth) / first_band;
+        (TENURE + bands.checked_ilog2().map_or(0, |log| log as usize + 1)).min(GROUPS - 1)
+    }
+
+    /// Sets the mutators' allowances until the next pause.
+    pub(super) fn replan(&self) {
+        let policy = &mut *self.policy.lock();
+        let (memory, holes) = (&self.space.memory, self.space.old.hole_bytes());
+        let (used, free, target) = (memory.used(), memory.free(), policy.sizing.target());
+        if free >= policy.sizing.ample() {
+            policy.sizing.fruitless = 0;
+        }
+        self.meters.publish(target, policy.sizing.live(), policy.sizing.fruitless != 0);
+        policy.short_of_regions = holes > target.saturating_sub(used).max(target / 16);
+
+        let evacuating = self.is_evacuating(policy);
+        let may_promote = policy.promote_in_place && !evacuating && !policy.short_of_regions;
+        let most = (target / 6).min(if policy.promote_in_place { MAX_NURSERY } else { MAX_COPIED_NURSERY });
+        let (capacity, share) =
+            (policy.capacity(), if evacuating { YOUNG_SHARE_OF_PARTIAL } else { YOUNG_SHARE });
+        let wanted = policy.nursery.resize(capacity, share, may_promote, most);
+        // The rest is the copy reserve.
+        let charged = self.meters.charged();
+        let affordable =
+            (free.saturating_sub(policy.sizing.slack()) * 2 / 3).max(free.min(policy.sizing.scarce()) / 4);
+        let budget = wanted.min(charged + affordable).max(1);
+        self.meters.set_budget(budget);
+
+        let blind = may_promote && policy.nursery.is_blind();
+        let entries = if blind { policy.budget / policy.costs.rearm.nanos() } else { capacity as f64 };
+        self.log.set_limit((entries * share) as usize);
+        let copied = policy.nursery.predict_survivors(budget) * 3 / 2 + if evacuating { 4 << 20 } else { 0 };
+        self.space.nursery.set_spare(if blind { 0 } else { copied + 2 * memory.regions.size() });
+
+        let chores = self.cycle.has_unscanned()
+            || (!evacuating && !policy.candidates.is_empty())
+            || memory.committed() > policy.sizing.committed_goal().max(used);
+        self.cycle.set_rate(match self.cycle.phase() {
+            Phase::Marking => {
+                let rate = policy.sizing.mark_rate(self.cycle.marked().work, used + budget);
+                // Scanning what was promoted comes on top of the mark itself.
+                rate + if chores { policy.sizing.density() / 2.0 } else { 0.0 }
+            }
+            Phase::Idle if !chores => 0.0,
+            _ => CHORE_RATE,
+        });
+    }
+
+    pub fn set_soft_limit(&self, bytes: usize) {
+        let mut policy = self.policy.lock();
+        policy.sizing.set_soft_limit(bytes);
+        self.meters.publish(policy.sizing.target(), policy.sizing.live(), policy.sizing.fruitless != 0);
+    }
+}

@@ -1,0 +1,275 @@
+//! Where tracing starts: scopes, root stacks, persistent roots and the embedder's root sources.
+//!
+//! A handle shares its cell with the heap, and is dead once the heap's is the only share left. So dropping
+//! a handle needs no lock, no mutator and no heap. Cells that refer only to old objects are kept apart, and
+//! cost a scavenge nothing.
+
+use std::cell::{Cell, OnceCell, UnsafeCell};
+
+use super::mutator::Local;
+use super::{HeapId, Inside, MutatorThread, Pause};
+use crate::object::{Address, ObjectRef, Slot, Tracer};
+use crate::space::{Regions, State};
+use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, Ordering};
+
+/// Roots that the embedder keeps in its own memory, such as an interpreter's stack or its globals.
+///
+/// # Safety
+/// Each slot reported holds a valid reference to this heap, or a word that the collector ignores (see
+/// [`Slot`]). It stays where it is, and nobody else touches it, until the pause ends. So change such slots
+/// only from inside the heap.
+pub unsafe trait RootSource: Send + Sync + 'static {
+    /// Reports every root. It is called in a pause, on any thread, perhaps several times. It must not use
+    /// the heap, or wait for a lock that a mutator may hold at a safepoint. A panic aborts the process.
+    fn trace(&self, tracer: &mut Tracer<'_>);
+}
+
+fn slot_of<T>(word: *const T) -> Slot {
+    // SAFETY: every caller passes a root word that outlives the pause or the handle that asks.
+    unsafe { Slot::at(Address::of(word)) }
+}
+
+/// A persistent root. Only the collector changes it.
+pub(crate) struct RootCell {
+    word: AtomicUsize,
+    pub heap: HeapId,
+}
+
+impl RootCell {
+    #[inline]
+    pub fn slot(&self) -> Slot {
+        slot_of(&self.word)
+    }
+}
+
+/// A growable stack of roots.
+pub(crate) struct StackCell {
+    words: UnsafeCell<Vec<AtomicUsize>>,
+    /// On the list that scavenges scan. Relaxed: it changes hands with the stack.
+    young: AtomicBool,
+    pub heap: HeapId,
+}
+
+// SAFETY: the vector is changed only by its one handle, from inside the heap, so never during a pause.
+unsafe impl Sync for StackCell {}
+
+impl StackCell {
+    /// # Safety
+    /// The caller leads a pause, or borrows the stack's handle.
+    #[inline]
+    pub unsafe fn words(&self) -> &[AtomicUsize] {
+        // SAFETY: neither can overlap `words_mut`.
+        unsafe { &*self.words.get() }
+    }
+
+    /// # Safety
+    /// The caller has the stack's handle to itself, and `inside` is its heap.
+    #[expect(clippy::mut_from_ref)]
+    #[inline]
+    pub unsafe fn words_mut<'a>(self: &'a Arc<Self>, inside: Inside<'_>) -> &'a mut Vec<AtomicUsize> {
+        if !self.young.load(Ordering::Relaxed) {
+            self.young.store(true, Ordering::Relaxed);
+            inside.with_local(|local| push_pruning(&mut local.stacks, Arc::clone(self), 2));
+        }
+        // SAFETY: no pause runs while the caller is inside.
+        unsafe { &mut *self.words.get() }
+    }
+
+    fn slots(&self) -> impl Iterator<Item = Slot> {
+        // SAFETY: only pauses call this.
+        unsafe { self.words() }.iter().map(|word| slot_of(word))
+    }
+}
+
+/// Pushes, after dropping dead cells if the list would have to grow. The heap holds `shares` of each.
+fn push_pruning<T>(cells: &mut Vec<Arc<T>>, cell: Arc<T>, shares: usize) {
+    if cells.len() == cells.capacity() {
+        cells.retain(|cell| Arc::strong_count(cell) > shares);
+        cells.reserve(cells.len());
+    }
+    cells.push(cell);
+}
+
+const CHUNK: usize = 8;
+
+/// A scope's roots. They never move, so that handles can point straight at them.
+#[derive(Default)]
+struct Chunk {
+    used: Cell<usize>,
+    words: [AtomicUsize; CHUNK],
+}
+
+/// One scope of local roots, on the native stack.
+pub(crate) struct Frame {
+    parent: *const Frame,
+    first: Chunk,
+    #[expect(clippy::vec_box, reason = "handles point into the chunks")]
+    more: OnceCell<UnsafeCell<Vec<Box<Chunk>>>>,
+}
+
+impl Frame {
+    /// Runs `body` with a new innermost frame. `thread` is the caller's, and is running at both ends.
+    #[inline(always)]
+    pub fn with<R>(thread: &MutatorThread, body: impl FnOnce(&Self) -> R) -> R {
+        struct Unlink<'a>(&'a Cell<*const Frame>, *const Frame);
+        impl Drop for Unlink<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.set(self.1);
+            }
+        }
+        let frames = &thread.frames;
+        let frame = Self { parent: frames.get(), first: Chunk::default(), more: OnceCell::new() };
+        let _unlink = Unlink(frames, frames.replace(&frame));
+        body(&frame)
+    }
+
+    /// Adds a root that lasts as long as the frame.
+    ///
+    /// # Safety
+    /// The caller is inside the frame's heap, and `word` is fit for a slot of it.
+    #[inline(always)]
+    pub unsafe fn push(&self, word: usize) -> Slot {
+        let chunk = if self.first.used.get() < CHUNK { &self.first } else { self.later_chunk() };
+        let slot = slot_of(&chunk.words[chunk.used.replace(chunk.used.get() + 1) % CHUNK]);
+        slot.store(word);
+        slot
+    }
+
+    #[cold]
+    fn later_chunk(&self) -> &Chunk {
+        // SAFETY: only the frame's thread gets here, while no pause runs.
+        let more = unsafe { &mut *self.more.get_or_init(UnsafeCell::default).get() };
+        if more.last().is_none_or(|chunk| chunk.used.get() == CHUNK) {
+            more.push(Box::default());
+        }
+        &more[more.len() - 1]
+    }
+
+    fn slots(&self) -> impl Iterator<Item = Slot> {
+        // SAFETY: only pauses call this.
+        let more = self.more.get().into_iter().flat_map(|more| unsafe { &*more.get() });
+        let chunks = std::iter::once(&self.first).chain(more.map(|chunk| &**chunk));
+        chunks.flat_map(|chunk| &chunk.words[..chunk.used.get()]).map(|word| slot_of(word))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RootScope {
+    /// Every root that may refer to a young object.
+    Young,
+    All,
+}
+
+#[derive(Default)]
+struct Lists {
+    young_cells: Vec<Arc<RootCell>>,
+    old_cells: Vec<Arc<RootCell>>,
+    /// Where the next few old cells are checked for death.
+    cursor: usize,
+    /// These are in `stacks` as well.
+    young_stacks: Vec<Arc<StackCell>>,
+    stacks: Vec<Arc<StackCell>>,
+    sources: Vec<Arc<dyn RootSource>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Roots(Mutex<Lists>);
+
+fn is_young(regions: Regions, slot: Slot) -> bool {
+    regions.decode(slot.load()).is_some_and(|object| regions.state_at(object.address()).any(State::YOUNG))
+}
+
+impl Roots {
+    pub(super) fn adopt(&self, local: &mut Local) {
+        let mut lists = self.0.lock();
+        lists.young_cells.append(&mut local.roots);
+        lists.young_stacks.append(&mut local.stacks);
+    }
+
+    /// The root slots, which stay valid until the next call or the end of the pause.
+    pub fn gather(&self, pause: &Pause<'_>, scope: RootScope) -> Vec<Slot> {
+        let lists = &mut *self.0.lock();
+        let mut slots = Vec::new();
+        for thread in pause.threads() {
+            // SAFETY: a frame is linked only while it lives, and its thread is stopped.
+            let frame = |frame: *const Frame| unsafe { frame.as_ref() };
+            let frames = std::iter::successors(frame(thread.frames.get()), |inner| frame(inner.parent));
+            frames.flat_map(Frame::slots).for_each(|slot| slots.push(slot));
+        }
+        let mut gather_cells = |cells: &mut Vec<Arc<RootCell>>| {
+            cells.retain(|cell| Arc::strong_count(cell) > 1);
+            slots.extend(cells.iter().map(|cell| cell.slot()));
+        };
+        gather_cells(&mut lists.young_cells);
+        lists.young_stacks.retain(|stack| Arc::strong_count(stack) > 2);
+        if scope == RootScope::All {
+            gather_cells(&mut lists.old_cells);
+            lists.stacks.retain(|stack| Arc::strong_count(stack) > 1);
+        }
+        for stack in if scope == RootScope::All { &lists.stacks } else { &lists.young_stacks } {
+            slots.extend(stack.slots());
+        }
+        for source in &lists.sources {
+            source.trace(&mut Tracer::new(&mut |slot| slots.push(slot)));
+        }
+        slots
+    }
+
+    /// Sets aside the cells that no longer refer to young objects. Only in a pause.
+    pub fn age(&self, regions: Regions) {
+        let Lists { young_cells, old_cells, cursor, young_stacks, .. } = &mut *self.0.lock();
+        let before = old_cells.len();
+        old_cells.extend(young_cells.extract_if(.., |cell| !is_young(regions, cell.slot())));
+        // Two checks for each arrival keep dead cells from piling up when no mark is due.
+        for _ in 0..2 * (old_cells.len() - before) {
+            *cursor = if *cursor + 1 < old_cells.len() { *cursor + 1 } else { 0 };
+            if old_cells.get(*cursor).is_some_and(|cell| Arc::strong_count(cell) == 1) {
+                old_cells.swap_remove(*cursor);
+            }
+        }
+        young_stacks.retain(|stack| {
+            let young = stack.slots().any(|slot| is_young(regions, slot));
+            stack.young.store(young, Ordering::Relaxed);
+            young
+        });
+    }
+
+    /// Whether a handle has been dropped since the last mark started. It looks at a bounded number.
+    pub fn any_dropped(&self) -> bool {
+        const MOST: usize = 1 << 16;
+        let lists = self.0.lock();
+        lists.young_cells.iter().chain(&lists.old_cells).take(MOST).any(|cell| Arc::strong_count(cell) == 1)
+            || lists.stacks.iter().take(MOST).any(|stack| Arc::strong_count(stack) == 1)
+    }
+}
+
+impl Inside<'_> {
+    pub fn new_root(self, object: ObjectRef) -> Arc<RootCell> {
+        let cell = Arc::new(RootCell { word: AtomicUsize::new(object.to_word()), heap: self.gc.id });
+        self.with_local(|local| push_pruning(&mut local.roots, Arc::clone(&cell), 1));
+        cell
+    }
+
+    pub fn new_root_stack(self) -> Arc<StackCell> {
+        let stack = Arc::new(StackCell {
+            words: UnsafeCell::default(),
+            young: AtomicBool::new(false),
+            heap: self.gc.id,
+        });
+        push_pruning(&mut self.gc.roots.0.lock().stacks, Arc::clone(&stack), 1);
+        stack
+    }
+
+    // Sources come and go only from inside the heap, so never while a pause is using their slots.
+
+    pub fn add_root_source(self, source: Arc<dyn RootSource>) {
+        self.gc.roots.0.lock().sources.push(source);
+    }
+
+    pub fn remove_root_source(self, source: *const ()) -> Option<Arc<dyn RootSource>> {
+        let sources = &mut self.gc.roots.0.lock().sources;
+        let index = sources.iter().position(|known| std::ptr::addr_eq(Arc::as_ptr(known), source))?;
+        Some(sources.swap_remove(index))
+    }
+}

@@ -1,0 +1,169 @@
+//! The pause that empties the nursery: by copying, with or without old regions, or by promotion in place.
+
+use std::time::Instant;
+
+use super::barrier::Remembered;
+use super::copy_forward::{Evacuation, evacuate};
+use super::cycle::Unscanned;
+use super::policy::{Copied, Method, Policy, work};
+use super::probe::probe;
+use super::{Dirty, Pause, Phase, RootScope};
+use crate::space::{Recorder, State};
+use crate::stats::CollectionKind;
+
+/// What the leader wants of the pause. The policy decides the rest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Young {
+    /// Whatever is due.
+    AsNeeded,
+    /// Copy the nursery, and no more.
+    Copy,
+    /// Promote it in place, if the settings allow that.
+    Promote,
+    /// Copy it with the best candidates, even if they are hardly worth it.
+    Partial,
+    /// Start a global mark. None may be running.
+    StartMark,
+}
+
+pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
+    let gc = pause.gc;
+    let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
+    let policy = &mut *gc.policy.lock();
+    let filled =
+        space.nursery.regions().iter().filter(|&&region| regions.state(region) == State::YOUNG).count();
+    let nursery_bytes = filled * regions.size();
+
+    pause.stats.scavenger.remembered_set_overflow = gc.log.has_overflowed();
+    let remembered = gc.log.take(memory);
+    pause.stats.scavenger.remembered_set_size = remembered.len() as u64;
+
+    let automatic = request == Young::AsNeeded;
+    let mut start_mark = request == Young::StartMark || (automatic && gc.is_mark_due(policy));
+    if request == Young::Partial {
+        gc.cycle.scan_all_unscanned(space);
+    }
+    // A mark's start has work of its own, and the candidates can wait for the next pause.
+    let partial = request == Young::Partial || (automatic && !start_mark && gc.is_partial_due(policy));
+    start_mark &= gc.cycle.phase() == Phase::Idle;
+
+    let mut roots = gc.roots.gather(pause, RootScope::Young);
+    let mut predicted = None;
+    let method = match request {
+        Young::Promote if gc.settings.promote_in_place => Method::Promote,
+        Young::AsNeeded | Young::StartMark => policy.method(nursery_bytes, remembered.len(), partial),
+        _ => Method::Copy,
+    };
+    let promote = match method {
+        Method::Promote => true,
+        Method::Copy => false,
+        Method::Probe { limit } => {
+            let started = Instant::now();
+            let survivors = probe(space, &roots, &remembered, limit);
+            predicted = Some(survivors.work());
+            policy.after_probe(nursery_bytes, &survivors, started.elapsed(), partial)
+        }
+    };
+
+    let promoted = if promote {
+        promote_in_place(pause, policy, remembered)
+    } else {
+        let young_work = predicted.unwrap_or_else(|| policy.nursery.predict_work(nursery_bytes));
+        let old = if partial {
+            gc.choose_collection_set(policy, young_work, pause.started.elapsed())
+        } else {
+            Vec::new()
+        };
+        if !old.is_empty() {
+            roots = gc.roots.gather(pause, RootScope::All);
+        }
+        let evacuation = Evacuation {
+            old: old.iter().map(|candidate| candidate.region).collect(),
+            roots,
+            remembered,
+            tenure_age: policy.nursery.tenure_age(),
+            // A mark never traces young objects, so none may be older than its snapshot.
+            survivor_bytes: if start_mark { 0 } else { policy.nursery.survivor_bytes() },
+            fill_holes: policy.is_short_of_regions(),
+        };
+        let started = Instant::now();
+        let outcome = evacuate(pause, evacuation);
+        let (mut objects, mut bytes) = (0, 0);
+        for stats in outcome.groups.iter().flat_map(|group| [group.eden_stats, group.non_eden_stats]) {
+            objects += stats.copied_objects as usize;
+            bytes += stats.copied_bytes as usize;
+        }
+        let cost = if old.is_empty() { &mut policy.costs.copy } else { &mut policy.costs.evacuate };
+        cost.observe(work(objects, bytes, outcome.slots), started.elapsed());
+        let stats = &pause.stats.scavenger;
+        policy.after_copy(&Copied { nursery_bytes, aged_bytes: outcome.aged_bytes, stats });
+        policy.candidates.observe(&old, &outcome.groups);
+        if partial {
+            pause.stats.kind = CollectionKind::Partial;
+            pause.stats.old_regions = old.len();
+            pause.stats.aborted = outcome.groups.iter().any(|group| group.failed_copied_objects != 0);
+            pause.stats.compact_groups = outcome.groups.into();
+        }
+        (stats.tenure_aggregate_bytes + stats.retained_bytes) as usize
+    };
+
+    gc.roots.age(regions);
+    let (charged, budget) = (gc.meters.charged(), gc.meters.budget());
+    policy.sizing.after_young(charged, budget, promoted + gc.meters.restart());
+    pause.stats.scavenger.tilt_ratio = policy.nursery.tilt_ratio();
+    if start_mark {
+        gc.cycle.start(pause, policy);
+    }
+}
+
+/// Relabels the whole nursery as old, dead objects and all, and returns its size. All at once, because a
+/// part would have unrecorded references to the rest.
+fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Remembered) -> usize {
+    let _span = tracing::debug_span!("promote").entered();
+    let gc = pause.gc;
+    let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
+    let marking = gc.cycle.phase() == Phase::Marking;
+    let tracking = gc.cycle.phase() != Phase::Idle || !policy.candidates.is_empty();
+    let birth = gc.meters.clock().saturating_sub(gc.meters.charged() as u64 / 2);
+    let (mut bytes, mut unscanned) = (0, Vec::new());
+    for region in space.nursery.flip() {
+        let extent = regions.extent(region);
+        bytes += extent.len();
+        let maps = [memory.finished_marks(), memory.next_marks()].into_iter().take(1 + usize::from(marking));
+        if regions.state(region).any(State::LARGE) {
+            regions.set_state(region, State::OLD | State::LARGE);
+            maps.for_each(|map| map.set(extent.start));
+        } else {
+            regions.set_state(region, State::OLD);
+            regions.info(region).add_objects(extent.len(), birth);
+            maps.chain([memory.log_bits]).for_each(|map| map.fill_blocks(extent, true));
+            unscanned.push(Unscanned::Objects(extent));
+        }
+    }
+    let started = Instant::now();
+    let mut recorder = Recorder::new(&space.remembered, memory, tracking, marking);
+    for &slot in &remembered.slots {
+        memory.log_bits.set_alone(slot.address());
+        if !recorder.is_idle() {
+            recorder.record_current(slot);
+        }
+    }
+    if tracking {
+        for dirty in remembered.dirty {
+            unscanned.push(match dirty {
+                Dirty::Slots(span) => Unscanned::Slots(span),
+                Dirty::Object(array) => Unscanned::Elements(
+                    array,
+                    array.visit_fields(array.descriptor(), |slot| recorder.record_current(slot)),
+                ),
+            });
+        }
+        gc.cycle.push_unscanned(unscanned);
+    }
+    drop(recorder);
+    policy.costs.rearm.observe(remembered.slots.len(), started.elapsed());
+    gc.lifecycle.after_promotion(gc);
+    policy.nursery.after_promotion();
+    pause.stats.scavenger.promoted_in_place_bytes = bytes as u64;
+    bytes
+}

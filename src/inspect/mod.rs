@@ -1,0 +1,5 @@
+//! Looking at the heap without changing it.
+
+mod verify;
+
+pub(crate) use verify::verify;

@@ -1,0 +1,144 @@
+//! `COPPICE_VERIFY`: the heap's invariants, checked before and after each pause. A fault aborts.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::collect::{Collector, Dirty, Pause, Phase, RootScope};
+use crate::object::{Address, ObjectRef, Slot, Span, WORD};
+use crate::space::{BLOCK, RegionIndex, Regions, RememberedSlot, State};
+
+struct Verifier<'a> {
+    gc: &'a Collector,
+    regions: Regions,
+    /// A bit for the first word of each valid object.
+    starts: Vec<u64>,
+    logged: HashSet<Slot>,
+    /// Slots written in bulk.
+    dirty: HashSet<Slot>,
+    /// The finished side's sets. `None` while unscanned memory leaves them incomplete.
+    remembered: Option<HashMap<RegionIndex, HashSet<RememberedSlot>>>,
+}
+
+pub(crate) fn verify(pause: &Pause<'_>) {
+    let gc = pause.gc;
+    let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
+    let in_use: Vec<_> = memory.regions_with(State::YOUNG | State::OLD).collect();
+    let mut verifier = Verifier::new(gc);
+    verifier.check_regions(&in_use);
+    for &region in &in_use {
+        space.objects_in(region).for_each(|object| verifier.add_object(region, object));
+    }
+    for object in in_use.iter().flat_map(|&region| space.objects_in(region)) {
+        let old = regions.state_at(object.address()).any(State::OLD);
+        object.visit_slots(|slot| verifier.check_slot(object, slot, old));
+    }
+
+    let young_roots: HashSet<_> = gc.roots.gather(pause, RootScope::Young).into_iter().collect();
+    for slot in gc.roots.gather(pause, RootScope::All) {
+        if let Some((target, state)) = verifier.referent(slot, &"a root") {
+            assert!(
+                state.any(State::OLD) || young_roots.contains(&slot),
+                "a scavenge would miss the root of {target:?}"
+            );
+        }
+    }
+    gc.cycle.visit_grey(|slot| {
+        let old = verifier.referent(slot, &"the mark stack").is_some_and(|(_, state)| state.any(State::OLD));
+        assert!(old, "a grey object is not old");
+    });
+}
+
+impl<'a> Verifier<'a> {
+    fn new(gc: &'a Collector) -> Self {
+        let (space, memory) = (&gc.space, &gc.space.memory);
+        let (regions, side) = (memory.regions, memory.finished_side());
+        let log = gc.log.remembered.lock();
+        let mut dirty = HashSet::new();
+        log.dirty.iter().for_each(|&written: &Dirty| written.visit(|slot| _ = dirty.insert(slot)));
+        let logged: HashSet<_> = log.slots.iter().copied().collect();
+        assert_eq!(logged.len(), log.slots.len(), "a slot is logged twice");
+        let set =
+            |region| (region, space.remembered.inspect(side, region, |set| set.iter().copied().collect()));
+        let remembered =
+            (!gc.cycle.has_unscanned()).then(|| memory.regions_with(State::tracked(side)).map(set).collect());
+        let starts = vec![0; memory.all_regions().count() * regions.size() / BLOCK];
+        Self { gc, regions, starts, logged, dirty, remembered }
+    }
+
+    fn check_regions(&self, in_use: &[RegionIndex]) {
+        let (space, memory, regions) = (&self.gc.space, &self.gc.space.memory, self.regions);
+        let mut nursery = space.nursery.regions();
+        nursery.sort_unstable();
+        assert!(nursery.into_iter().eq(memory.regions_with(State::YOUNG)), "the nursery's list is wrong");
+        let bytes: usize = in_use.iter().map(|&region| regions.extent(region).len()).sum();
+        // A thread outside the heap may be preparing regions for a large object.
+        assert!(bytes <= memory.used(), "{bytes} bytes hold objects, but {} are counted", memory.used());
+        for &region in in_use {
+            let (state, span) = (regions.state(region), regions.span(region));
+            assert!(
+                !state.any(State::EVACUATING | State::RETAINED),
+                "{region:?} is still in a collection set"
+            );
+            let is_clear = |map: crate::space::Bitmap| map.find(span, true) == span.end;
+            assert!(
+                state != State::YOUNG || memory.bitmaps().into_iter().all(is_clear),
+                "young {region:?} has bits set"
+            );
+            let idle = self.gc.cycle.phase() == Phase::Idle;
+            assert!(!idle || is_clear(memory.next_marks()), "{region:?} has stale mark bits");
+        }
+    }
+
+    fn bit(&self, address: Address) -> (usize, u64) {
+        let word = (address - self.regions.base()) / WORD;
+        (word / 64, 1 << (word % 64))
+    }
+
+    fn add_object(&mut self, region: RegionIndex, object: ObjectRef) {
+        let (span, state) = (object.span(), self.regions.state(region));
+        assert!(object.destination().is_none(), "{object:?} is still forwarded");
+        assert!(span.end <= self.regions.extent(region).end, "{object:?} overruns its region");
+        let marks = self.gc.space.memory.finished_marks();
+        let marked = if state.is_old_small() { span } else { Span::new(span.start, 0) };
+        assert!(marks.find(marked, false) == marked.end, "{object:?} is partly in a hole");
+        let (word, mask) = self.bit(span.start);
+        self.starts[word] |= mask;
+    }
+
+    /// What the slot refers to, which must be a valid object.
+    fn referent(&self, slot: Slot, holder: &dyn std::fmt::Debug) -> Option<(ObjectRef, State)> {
+        let target = self.regions.decode(slot.load())?;
+        let (word, mask) = self.bit(target.address());
+        let valid = self.starts.get(word).is_some_and(|bits| bits & mask != 0);
+        let state = self.regions.state_at(target.address());
+        assert!(
+            valid,
+            "{slot:?} of {holder:?} refers to {target:?}, which is not a valid object ({state:?})"
+        );
+        Some((target, state))
+    }
+
+    fn check_slot(&self, object: ObjectRef, slot: Slot, old: bool) {
+        let holder = (object.descriptor().name(), object);
+        let referent = self.referent(slot, &holder);
+        if !old {
+            return;
+        }
+        let armed = self.gc.space.memory.log_bits.is_armed(slot);
+        let listed = !armed && (self.gc.log.has_overflowed() || self.logged.contains(&slot));
+        assert!(armed || listed, "{slot:?} of {holder:?} is disarmed but not logged");
+        let Some((target, state)) = referent else { return };
+        let pending = || listed || self.dirty.contains(&slot);
+        assert!(
+            state.any(State::OLD) || pending(),
+            "{slot:?} of {holder:?} refers to young {target:?} unlogged"
+        );
+        if state.any(State::tracked(self.gc.space.memory.finished_side()))
+            && !self.regions.in_same_region(slot.address(), target.address())
+            && let Some(remembered) = &self.remembered
+        {
+            let set = &remembered[&self.regions.index_of(target.address())];
+            let known = set.contains(&RememberedSlot::new(self.regions, slot)) || pending();
+            assert!(known, "{slot:?} of {holder:?} is missing from the remembered set for {target:?}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A moving, generational, concurrent garbage collector with a safe API, for multithreaded language runtimes.
+//!
+//! ```
+//! use coppice_gc::{AllocError, Config, Field, Heap, Trace};
+//!
+//! #[derive(Trace)]
+//! struct Node { next: Field<Node>, value: u64 }
+//!
+//! let heap = Heap::new(Config::default())?;
+//! let value = heap.enter(|m| {
+//!     let tail = m.alloc(NodeInit { next: None, value: 2 })?;
+//!     let head = m.alloc(NodeInit { next: Some(tail), value: 1 })?;
+//!     let kept = m.root(head);
+//!     m.safepoint(); // May collect, so the compiler rejects any later use of `head` or `tail`.
+//!     Ok::<_, AllocError>(kept.get(m).next.get(m).map(|tail| tail.value))
+//! })?;
+//! assert_eq!(value, Some(2));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | create a heap and enter it | [`Config`], [`Heap`], [`Mutator`] |
+//! | define objects | [`Trace`](trait@Trace), [`Field`], [`Plain`] |
+//! | allocate and use them | [`Mutator::alloc`] and its kin, [`Gc`], [`GcVec`] |
+//! | keep them across safepoints | [`Scope`], [`RootStack`], [`Root`] |
+//! | wait without holding up collections | [`Mutator::blocking`], [`Mutex`] |
+//! | watch the collector | [`Heap::stats`], [`Heap::on_collection`], [`stats`] |
+//! | lay out objects at run time | [`raw`] |
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("coppice-gc needs a 64-bit target");
+
+// The derive names this crate by its path.
+extern crate self as coppice_gc;
+
+// Each module uses only those above it.
+mod sync;
+
+mod os;
+
+mod config;
+
+pub mod stats;
+
+mod object;
+
+mod space;
+
+mod threads;
+
+mod collect;
+
+mod inspect;
+
+pub mod raw;
+
+mod api;
+
+pub use api::{
+    Field, Gc, GcVec, Heap, Init, Local, Mutator, Mutex, Object, Plain, Root, RootStack, Scope, Trace,
+    Untyped, Var, Zeroed,
+};
+pub use collect::AllocError;
+pub use config::{Config, ConfigError};
+/// Lets a struct or an enum live in the heap. See the [`Trace`](trait@Trace) trait.
+pub use coppice_gc_derive::Trace;
+pub use raw::{ExternalMemory, HeapError};
+pub use stats::CollectionKind;
+
+/// For the code that the derive writes. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::api::Slots;
+}

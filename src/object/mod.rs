@@ -1,0 +1,19 @@
+//! The object model.
+//!
+//! An object is a header word, a length word if it is an array, its fields, its elements, and a hash word
+//! if it has moved since it was first hashed. Everything is aligned to 8 bytes.
+
+mod address;
+mod descriptor;
+mod filler;
+pub(crate) mod header;
+mod reference;
+mod scan;
+
+pub(crate) use address::{Address, Span, WORD};
+pub use descriptor::{DescriptorError, TraceFn, TypeDescriptor};
+pub(crate) use descriptor::{DropFn, Name, SlotMap};
+pub(crate) use filler::fill;
+pub(crate) use header::Header;
+pub use reference::{ObjectRef, Slot};
+pub use scan::Tracer;

@@ -1,0 +1,88 @@
+//! The one place that knows how to visit an object's slots.
+
+use std::ops::Range;
+
+use super::{Address, ObjectRef, Slot, SlotMap, Span, TypeDescriptor, WORD};
+
+/// Receives the slots of an object or of a root source.
+pub struct Tracer<'a>(&'a mut dyn FnMut(Slot));
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(visit: &'a mut dyn FnMut(Slot)) -> Self {
+        Self(visit)
+    }
+
+    /// Reports one slot. The collector may read and rewrite it until the collection ends.
+    #[inline]
+    pub fn visit(&mut self, slot: Slot) {
+        (self.0)(slot);
+    }
+}
+
+#[inline(always)]
+fn visit_bits(base: Address, mut bits: u64, mut visit: impl FnMut(Slot)) {
+    while bits != 0 {
+        // SAFETY: the descriptor declares a slot at each set bit.
+        visit(unsafe { Slot::at(base + bits.trailing_zeros() as usize * WORD) });
+        bits &= bits - 1;
+    }
+}
+
+#[inline(always)]
+fn visit_map(data: Address, map: &SlotMap, visit: &mut impl FnMut(Slot)) {
+    visit_bits(data, map.near, &mut *visit);
+    for &offset in &map.far {
+        // SAFETY: the descriptor declares a slot there.
+        visit(unsafe { Slot::at(data + offset) });
+    }
+    if let Some(trace) = map.trace {
+        // SAFETY: `data` has the type that the callback was registered for.
+        unsafe { trace(data.as_ptr(), &mut Tracer(visit)) };
+    }
+}
+
+impl ObjectRef {
+    /// Visits all slots of an object whose descriptor is not irregular. This is the inner loop of tracing.
+    #[inline(always)]
+    pub(crate) fn visit_simple(self, descriptor: &TypeDescriptor, visit: impl FnMut(Slot)) {
+        visit_bits(self.address(), descriptor.simple_map, visit);
+    }
+
+    /// Visits the slots outside the elements, and returns the elements that remain to be visited.
+    #[inline]
+    pub(crate) fn visit_fields(
+        self,
+        descriptor: &TypeDescriptor,
+        mut visit: impl FnMut(Slot),
+    ) -> Range<usize> {
+        visit_map(self.address() + descriptor.fields_offset(), &descriptor.fields, &mut visit);
+        0..if descriptor.has_element_slots() { self.len() } else { 0 }
+    }
+
+    /// `range` is part of what `visit_fields` returned.
+    #[inline]
+    pub(crate) fn visit_elements(self, range: Range<usize>, mut visit: impl FnMut(Slot)) {
+        let descriptor = self.descriptor();
+        let stride = descriptor.element_size;
+        let first = self.address() + descriptor.elements_offset() + range.start * stride;
+        if stride == WORD && descriptor.elements.near == 1 {
+            // SAFETY: each element is exactly one slot.
+            unsafe { Span::new(first, range.len() * WORD).slots() }.for_each(visit);
+        } else {
+            for index in 0..range.len() {
+                visit_map(first + index * stride, &descriptor.elements, &mut visit);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn visit_slots(self, mut visit: impl FnMut(Slot)) {
+        let descriptor = self.descriptor();
+        if descriptor.irregular {
+            let elements = self.visit_fields(descriptor, &mut visit);
+            self.visit_elements(elements, visit);
+        } else {
+            self.visit_simple(descriptor, visit);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Creating a heap, and all that can be done to it from outside.
+
+use std::time::Instant;
+use std::{fmt, io};
+
+use super::{RawMutator, TypeDescriptor, attach};
+use crate::collect::Collector;
+use crate::config::{Config, ConfigError};
+use crate::stats::{CollectionStats, HeapStats};
+use crate::sync::{Arc, Mutex};
+
+/// Why a heap could not be created.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum HeapError {
+    /// A setting is bad.
+    Config(ConfigError),
+    /// The system refused the address space for a heap of this limit.
+    Reserve {
+        /// The heap's limit in bytes.
+        max_heap: usize,
+        /// The system's answer.
+        source: io::Error,
+    },
+}
+
+impl fmt::Display for HeapError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Config(error) => error.fmt(f),
+            Self::Reserve { max_heap, source } => write!(
+                f,
+                "cannot reserve address space for a heap of {}M ({source}); lower COPPICE_MAX_HEAP",
+                max_heap >> 20
+            ),
+        }
+    }
+}
+
+impl std::error::Error for HeapError {}
+
+/// Shuts the heap down when the last handle goes. The heap's own threads hold only the collector.
+struct Owner {
+    gc: Arc<Collector>,
+    #[expect(clippy::vec_box, reason = "headers point at the descriptors")]
+    types: Mutex<Vec<Box<TypeDescriptor>>>,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.gc.shut_down();
+    }
+}
+
+/// A heap, for the raw API. Each method that [`Heap`](crate::Heap) also has is documented there.
+#[derive(Clone)]
+pub struct RawHeap(Arc<Owner>);
+
+impl RawHeap {
+    /// See [`Heap::new`](crate::Heap::new).
+    pub fn new(config: Config) -> Result<Self, HeapError> {
+        let settings = config.resolve().map_err(HeapError::Config)?;
+        let max_heap = settings.max_heap;
+        let gc = Collector::new(settings, crate::inspect::verify)
+            .map_err(|source| HeapError::Reserve { max_heap, source })?;
+        Ok(Self(Arc::new(Owner { gc, types: Mutex::default() })))
+    }
+
+    /// Keeps a descriptor for as long as the heap lives, so that objects can be allocated with it.
+    pub fn define(&self, descriptor: TypeDescriptor) -> &TypeDescriptor {
+        let mut types = self.0.types.lock();
+        types.push(Box::new(descriptor));
+        // SAFETY: the box is never changed or freed before the heap is.
+        unsafe { &*std::ptr::from_ref(&*types[types.len() - 1]) }
+    }
+
+    /// See [`Heap::enter`](crate::Heap::enter).
+    #[inline]
+    pub fn enter<R>(&self, body: impl FnOnce(&mut RawMutator) -> R) -> R {
+        attach::inside(&self.0.gc, |inside| body(&mut RawMutator::arrive(inside)))
+    }
+
+    /// See [`Heap::idle`](crate::Heap::idle).
+    pub fn idle(&self, deadline: Instant) -> bool {
+        attach::inside(&self.0.gc, |inside| inside.donate(deadline))
+    }
+
+    /// See [`Heap::stats`](crate::Heap::stats).
+    pub fn stats(&self) -> HeapStats {
+        self.0.gc.stats()
+    }
+
+    /// See [`Heap::on_collection`](crate::Heap::on_collection).
+    pub fn on_collection(&self, listener: impl Fn(&CollectionStats) + Send + Sync + 'static) {
+        self.0.gc.history.listen(Arc::new(listener));
+    }
+
+    /// See [`Heap::set_soft_max_heap`](crate::Heap::set_soft_max_heap).
+    pub fn set_soft_max_heap(&self, bytes: usize) {
+        self.0.gc.set_soft_limit(bytes);
+    }
+}
+
+impl fmt::Debug for RawHeap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let memory = &self.0.gc.space.memory;
+        f.debug_struct("Heap")
+            .field("used", &memory.used())
+            .field("limit", &memory.limit())
+            .finish_non_exhaustive()
+    }
+}

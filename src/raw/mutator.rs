@@ -1,0 +1,195 @@
+//! A thread's access to the heap: allocation, the write barrier, safepoints and root sources.
+
+use std::fmt;
+use std::time::Instant;
+
+use super::{ObjectRef, RootSource, Slot, TypeDescriptor};
+use crate::collect::{AllocError, Inside};
+use crate::object::{Address, Span, WORD};
+use crate::stats::{Cause, CollectionKind};
+use crate::sync::{Arc, Ordering};
+
+/// The calling thread, while it is in a heap. Each method that [`Mutator`](crate::Mutator) also has is
+/// documented there. Those that take `&mut self` are safepoints.
+// The lifetime is really that of the `enter` call, which lends the mutator out and never gives it away.
+pub struct RawMutator(Inside<'static>);
+
+fn word(value: Option<ObjectRef>) -> usize {
+    value.map_or(0, ObjectRef::to_word)
+}
+
+impl RawMutator {
+    #[inline(always)]
+    pub(super) fn arrive(inside: Inside<'_>) -> Self {
+        // SAFETY: the caller drops the mutator before it leaves, and `inside()` shortens the lifetime again.
+        let mutator = Self(unsafe { std::mem::transmute::<Inside<'_>, Inside<'static>>(inside) });
+        mutator.resume();
+        mutator
+    }
+
+    #[inline(always)]
+    fn resume(&self) {
+        self.0.thread.entered.store(true, Ordering::Relaxed);
+        self.0.poll();
+    }
+
+    #[inline(always)]
+    pub(crate) fn inside(&self) -> Inside<'_> {
+        self.0
+    }
+
+    /// Allocates an object with `len` elements, all zero. For a record, `len` is ignored.
+    ///
+    /// This is a safepoint. It collects as much as it must, and never fails with `NeedsSafepoint`.
+    ///
+    /// # Safety
+    /// The descriptor outlives the heap, as those from [`RawHeap::define`](super::RawHeap::define) do. Its
+    /// trace callback, if any, is right for the object from the next safepoint on.
+    #[inline]
+    pub unsafe fn alloc(&mut self, descriptor: &TypeDescriptor, len: usize) -> Result<ObjectRef, AllocError> {
+        let inside = self.0;
+        let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
+        inside.poll();
+        // SAFETY: either path gives this thread `size` bytes, and zero is a valid start for any field.
+        unsafe {
+            if let Some(address) = inside.thread.tlh.bump(size) {
+                address.as_ptr::<u8>().write_bytes(0, size);
+                return Ok(ObjectRef::create(address, descriptor, len));
+            }
+            let large = inside.gc.is_large(size);
+            if large {
+                inside.reserve(size)?;
+            }
+            let object =
+                ObjectRef::create(inside.retry(|| inside.allocate(size, descriptor, true))?, descriptor, len);
+            if large {
+                inside.initialized_large(object);
+            }
+            Ok(object)
+        }
+    }
+
+    /// The write barrier alone. Call it before storing any word to `slot` yourself, with a release store.
+    ///
+    /// # Safety
+    /// `slot` is a slot of a valid object of this heap, and no safepoint comes before the store.
+    #[inline(always)]
+    pub unsafe fn barrier(&self, slot: Slot) {
+        self.0.barrier(slot);
+    }
+
+    /// Stores a reference, with the barrier.
+    ///
+    /// # Safety
+    /// `slot` is a slot of a valid object of this heap, and `value` is valid.
+    #[inline(always)]
+    pub unsafe fn write(&self, slot: Slot, value: Option<ObjectRef>) {
+        self.0.barrier(slot);
+        slot.store(word(value));
+    }
+
+    /// Stores `new` if the slot holds `current`. Either way it returns what the slot held.
+    ///
+    /// # Safety
+    /// As for [`Self::write`], and the slot holds a reference or null.
+    #[inline]
+    pub unsafe fn compare_exchange(
+        &self,
+        slot: Slot,
+        current: Option<ObjectRef>,
+        new: Option<ObjectRef>,
+    ) -> Result<Option<ObjectRef>, Option<ObjectRef>> {
+        self.0.barrier(slot);
+        // SAFETY: the caller vouches for the slot's contents.
+        let reference = |word| unsafe { ObjectRef::from_word(word) };
+        // Acquire and release: as for a slot's loads and stores.
+        let result =
+            slot.atomic().compare_exchange(word(current), word(new), Ordering::AcqRel, Ordering::Acquire);
+        result.map(reference).map_err(reference)
+    }
+
+    /// Stores `value` in `count` slots, with the barrier.
+    ///
+    /// # Safety
+    /// They are adjacent slots of one valid object of this heap, and `value` is valid.
+    pub unsafe fn fill(&self, first: Slot, count: usize, value: Option<ObjectRef>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.store_all(Span::new(first.address(), count * WORD), false, |_| word(value)) };
+    }
+
+    /// Copies `count` slots, with the barrier. The two runs may overlap.
+    ///
+    /// # Safety
+    /// Each run is adjacent slots of one valid object of this heap.
+    pub unsafe fn copy(&self, from: Slot, to: Slot, count: usize) {
+        let source: Address = from.address();
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.0.store_all(Span::new(to.address(), count * WORD), to > from, |index| {
+                Slot::at(source + index * WORD).load()
+            })
+        };
+    }
+
+    /// See [`Mutator::identity_hash`](crate::Mutator::identity_hash).
+    ///
+    /// # Safety
+    /// `object` is a valid object of this heap.
+    #[inline]
+    pub unsafe fn identity_hash(&self, object: ObjectRef) -> u64 {
+        // Addresses differ only in their middle bits. The product spreads those up, and the shift back down.
+        let spread = (object.identity() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        spread ^ spread >> 32
+    }
+
+    /// Adds a source of roots, until it is removed or the heap is dropped.
+    pub fn add_root_source(&self, source: Arc<dyn RootSource>) {
+        self.0.add_root_source(source);
+    }
+
+    /// Removes a source of roots. Returns whether it had been added.
+    pub fn remove_root_source<S: RootSource + ?Sized>(&self, source: &Arc<S>) -> bool {
+        self.0.remove_root_source(Arc::as_ptr(source).cast()).is_some()
+    }
+
+    /// See [`Mutator::safepoint`](crate::Mutator::safepoint).
+    #[inline(always)]
+    pub fn safepoint(&mut self) {
+        self.0.poll();
+    }
+
+    /// See [`Mutator::blocking`](crate::Mutator::blocking).
+    #[inline]
+    pub fn blocking<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        let result = self.0.outside(body);
+        self.resume();
+        result
+    }
+
+    /// See [`Mutator::collect`](crate::Mutator::collect).
+    pub fn collect(&mut self, kind: CollectionKind) {
+        self.0.collect(kind, Cause::Explicit);
+    }
+
+    /// See [`Mutator::start_mark`](crate::Mutator::start_mark).
+    pub fn start_mark(&mut self) {
+        self.0.start_mark(Cause::Explicit);
+    }
+
+    /// See [`Heap::idle`](crate::Heap::idle).
+    pub fn idle(&mut self, deadline: Instant) -> bool {
+        self.0.donate(deadline)
+    }
+
+    /// See [`Mutator::run_finalizers`](crate::Mutator::run_finalizers).
+    pub fn run_finalizers(&mut self) {
+        let finalizer = &self.0.gc.finalizer;
+        self.blocking(|| finalizer.run_pending());
+    }
+}
+
+impl fmt::Debug for RawMutator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mutator").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,184 @@
+//! The reservation and its side tables: handing regions out, taking them back, returning pages.
+
+use std::io;
+use std::ops::Range;
+
+use super::pool::RegionPool;
+use super::region::RegionInfo;
+use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State};
+use crate::config::Settings;
+use crate::object::{Address, Span, WORD};
+use crate::os::{HUGE_PAGE, Mapping};
+use crate::sync::{AtomicBool, Mutex, Ordering};
+
+/// Fills freed memory under `COPPICE_VERIFY`. As a header or a reference it faults.
+const POISON: u64 = 0xDEAD_DEAD_DEAD_DEA0;
+
+/// A free region has no bit set in any of the three bitmaps.
+pub(crate) struct Memory {
+    pub regions: Regions,
+    /// Set for each slot of an old object that the write barrier has yet to log.
+    pub log_bits: Bitmap,
+    marks: [Bitmap; 2],
+    /// Changes only in a pause, so always relaxed.
+    finished_side: AtomicBool,
+    pool: Mutex<RegionPool>,
+    limit: usize,
+    poison: bool,
+    heap: Mapping,
+    tables: Mapping,
+}
+
+impl Memory {
+    pub fn new(settings: &Settings) -> io::Result<Self> {
+        let size = settings.region_size;
+        let limit = settings.max_heap / size * size;
+        // Ample for a small heap, yet a thousand heaps of the default size fit in 47 bits.
+        let reserved = (2 * limit).max((16 * limit).min(16 << 30));
+        let count = reserved / size;
+        let heap = Mapping::reserve(reserved, size.max(HUGE_PAGE))?;
+        let bitmap_bytes = (reserved / BLOCK * WORD).next_multiple_of(HUGE_PAGE);
+        let tables = Mapping::reserve(3 * bitmap_bytes + count * (size_of::<RegionInfo>() + 1), HUGE_PAGE)?;
+
+        let base = Address(heap.base());
+        let table = |index: usize| Address(tables.base() + index * bitmap_bytes);
+        let states = table(3) + count * size_of::<RegionInfo>();
+        // SAFETY: these are disjoint parts of `tables`, sized for `reserved`, and `Self` owns both mappings.
+        let (regions, [log_bits, even, odd]) = unsafe {
+            let regions = Regions::new(Span::new(base, reserved), size, states, table(3));
+            (regions, [0, 1, 2].map(|index| Bitmap::new(table(index), base)))
+        };
+        if settings.huge_pages && settings.pretouch {
+            heap.prefer_huge_pages(base.0);
+            tables.prefer_huge_pages(tables.base());
+        } else if settings.huge_pages {
+            // A heap that stays small never pays for a huge page.
+            heap.prefer_huge_pages(base.0 + HUGE_PAGE);
+        }
+        let warm = if settings.pretouch { limit } else { 0 };
+        let memory = Self {
+            regions,
+            log_bits,
+            marks: [even, odd],
+            finished_side: AtomicBool::new(false),
+            pool: Mutex::new(RegionPool::new(limit / size, count, warm / size)),
+            limit,
+            poison: settings.verify,
+            heap,
+            tables,
+        };
+        // SAFETY: nothing uses the heap yet.
+        memory.for_pages_of(Span::new(base, warm), |mapping, range| unsafe { mapping.touch(range) });
+        Ok(memory)
+    }
+
+    fn for_pages_of(&self, span: Span, act: impl Fn(&Mapping, Range<usize>)) {
+        act(&self.heap, span.start.0..span.end.0);
+        for bitmap in self.bitmaps() {
+            act(&self.tables, bitmap.word_address(span.start).0..bitmap.word_address(span.end).0);
+        }
+    }
+
+    pub fn bitmaps(&self) -> [Bitmap; 3] {
+        [self.log_bits, self.marks[0], self.marks[1]]
+    }
+
+    pub fn finished_side(&self) -> Side {
+        Side(self.finished_side.load(Ordering::Relaxed))
+    }
+
+    /// The last finished mark, plus every object that has become old since. It says which old objects are
+    /// valid; the rest of an old region is holes.
+    pub fn finished_marks(&self) -> Bitmap {
+        self.marks[self.finished_side().index()]
+    }
+
+    /// The mark being built.
+    pub fn next_marks(&self) -> Bitmap {
+        self.marks[self.finished_side().other().index()]
+    }
+
+    pub fn swap_sides(&self) {
+        self.finished_side.fetch_xor(true, Ordering::Relaxed);
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub fn used(&self) -> usize {
+        self.pool.lock().used() * self.regions.size()
+    }
+
+    pub fn free(&self) -> usize {
+        self.limit - self.used()
+    }
+
+    pub fn committed(&self) -> usize {
+        self.pool.lock().committed() * self.regions.size()
+    }
+
+    /// Every region that may be in use.
+    pub fn all_regions(&self) -> impl Iterator<Item = RegionIndex> + use<> {
+        (0..self.pool.lock().high_water()).map(RegionIndex::new)
+    }
+
+    /// The regions whose state has any of `flags`.
+    pub fn regions_with(&self, flags: State) -> impl Iterator<Item = RegionIndex> + use<> {
+        let regions = self.regions;
+        self.all_regions().filter(move |&region| regions.state(region).any(flags))
+    }
+
+    /// Takes a region, leaving `spare` bytes of committed ones if it can.
+    pub fn take_region(&self, state: State, spare: usize) -> Option<RegionIndex> {
+        let region = self.pool.lock().take(spare.div_ceil(self.regions.size()))?;
+        self.regions.set_state(region, state);
+        self.regions.info(region).set_filled(0);
+        Some(region)
+    }
+
+    /// Takes adjacent regions for `bytes`. Their state stays free until they hold an object.
+    pub fn take_run(&self, bytes: usize) -> Option<Span> {
+        let count = bytes.div_ceil(self.regions.size());
+        let first = self.pool.lock().take_run(count)?;
+        while self.trim(self.limit) {}
+        Some(Span::new(self.regions.span(first).start, count * self.regions.size()))
+    }
+
+    /// Frees whole regions whose bits are all clear.
+    ///
+    /// # Safety
+    /// The caller took them, and nothing refers into them.
+    pub unsafe fn give_back(&self, extent: Span) {
+        // SAFETY: the caller's promise.
+        unsafe { self.poison(extent) };
+        let first = self.regions.index_of(extent.start).get();
+        let mut pool = self.pool.lock();
+        for region in (first..first + extent.len() / self.regions.size()).map(RegionIndex::new) {
+            self.regions.set_state(region, State::FREE);
+            pool.give_back(region);
+        }
+    }
+
+    /// # Safety
+    /// The span holds no valid object.
+    pub unsafe fn poison(&self, span: Span) {
+        if self.poison {
+            // SAFETY: nothing valid is there.
+            unsafe { std::slice::from_raw_parts_mut(span.start.as_ptr(), span.len() / WORD).fill(POISON) };
+        }
+    }
+
+    /// Returns some free pages to the system if over `keep` bytes are committed. False if there are none.
+    pub fn trim(&self, keep: usize) -> bool {
+        let size = self.regions.size();
+        let Some(run) = self.pool.lock().withdraw(keep / size, HUGE_PAGE.div_ceil(size)) else {
+            return false;
+        };
+        let span = Span::new(self.regions.span(RegionIndex::new(run.start)).start, run.len() * size);
+        // SAFETY: the regions are free and withdrawn, and their table words are zero either way.
+        self.for_pages_of(span, |mapping, range| unsafe { mapping.release(range) });
+        self.pool.lock().cooled(run);
+        true
+    }
+}

@@ -1,0 +1,114 @@
+//! The heap's memory and its side tables. Nothing here decides when to collect.
+
+mod bitmap;
+mod bits;
+mod memory;
+mod nursery;
+mod old;
+mod pool;
+mod region;
+mod remembered_sets;
+mod tlh;
+
+pub(crate) use bitmap::{BLOCK, Bitmap};
+pub(crate) use memory::Memory;
+pub(crate) use old::{FreeList, GROUPS, MIN_HOLE, MIN_RECYCLED, SURVIVOR, TENURE};
+pub(crate) use region::{RegionIndex, Regions, Side, State};
+pub(crate) use remembered_sets::{Recorder, RememberedSlot};
+pub(crate) use tlh::Tlh;
+
+use crate::config::Settings;
+use crate::object::{ObjectRef, Span};
+
+/// The free bytes of an old region.
+pub(crate) struct Holes {
+    pub total: usize,
+    /// In holes of at least [`MIN_HOLE`].
+    pub usable: usize,
+}
+
+pub(crate) struct Space {
+    pub memory: Memory,
+    pub nursery: nursery::Nursery,
+    pub old: old::OldSpace,
+    pub remembered: remembered_sets::RememberedSets,
+}
+
+impl Space {
+    pub fn new(settings: &Settings) -> std::io::Result<Self> {
+        let memory = Memory::new(settings)?;
+        Ok(Self {
+            memory,
+            nursery: Default::default(),
+            old: Default::default(),
+            remembered: Default::default(),
+        })
+    }
+
+    /// The valid objects of a young or old region, without fillers. TLHs must have been retired, and no
+    /// object may be forwarded.
+    pub fn objects_in(&self, region: RegionIndex) -> impl Iterator<Item = ObjectRef> + use<> {
+        let (regions, marks) = (self.memory.regions, self.memory.finished_marks());
+        let (state, mut rest) = (regions.state(region), regions.span(region));
+        if state.any(State::LARGE) {
+            rest = Span::new(rest.start, crate::object::WORD);
+        }
+        let objects = std::iter::from_fn(move || {
+            if state.any(State::OLD) && rest.start < rest.end && !marks.get(rest.start) {
+                rest.start = marks.find(rest, true);
+            }
+            (rest.start < rest.end).then(|| {
+                // SAFETY: objects tile a young region, and each marked run of an old one.
+                let object = unsafe { ObjectRef::at(rest.start) };
+                rest.start += object.size();
+                object
+            })
+        });
+        objects.filter(|object| !object.is_filler())
+    }
+
+    /// Sizes up the holes of an old region of small objects. Those too small to use are its dark matter.
+    /// Nothing may be allocating in it.
+    pub fn measure_holes(&self, region: RegionIndex) -> Holes {
+        let memory = &self.memory;
+        let mut holes = Holes { total: 0, usable: 0 };
+        for hole in memory.finished_marks().runs(memory.regions.span(region), false) {
+            holes.total += hole.len();
+            holes.usable += if hole.len() >= MIN_HOLE { hole.len() } else { 0 };
+            // SAFETY: unmarked memory holds no valid object.
+            unsafe { memory.poison(hole) };
+        }
+        memory.regions.info(region).set_filled(memory.regions.size() - holes.total);
+        self.old.clear_dark_matter(memory, region);
+        self.old.add_dark_matter(memory, region, holes.total - holes.usable);
+        holes
+    }
+
+    /// Forgets all that the side tables say of a region, or of a large object.
+    pub fn clear_tables(&self, region: RegionIndex) {
+        let Self { memory, old, remembered, .. } = self;
+        let (regions, state) = (memory.regions, memory.regions.state(region));
+        let marked = if state.any(State::LARGE) { BLOCK } else { regions.size() };
+        for marks in [memory.finished_marks(), memory.next_marks()] {
+            marks.fill_blocks(Span::new(regions.span(region).start, marked), false);
+        }
+        memory.log_bits.fill_blocks(regions.extent(region), false);
+        for side in [Side(false), Side(true)].into_iter().filter(|&side| state.any(State::tracked(side))) {
+            remembered.take(regions, side, region);
+        }
+        old.clear_dark_matter(memory, region);
+    }
+
+    /// Frees a region, or a large object.
+    ///
+    /// # Safety
+    /// Nothing valid refers into it, and it is on no list.
+    pub unsafe fn release(&self, region: RegionIndex) {
+        let regions = self.memory.regions;
+        if regions.state(region).any(State::OLD | State::LARGE) {
+            self.clear_tables(region);
+        }
+        // SAFETY: the caller's promise; a young region of small objects has no bits set.
+        unsafe { self.memory.give_back(regions.extent(region)) };
+    }
+}

@@ -1,0 +1,58 @@
+//! The nursery's allocate space: the young regions, and the one that is being cut into TLHs.
+
+use super::{Memory, RegionIndex, State};
+use crate::object::{Span, fill};
+use crate::sync::{AtomicUsize, Mutex, Ordering};
+
+#[derive(Default)]
+struct Young {
+    /// Survivors of the last scavenge, regions filled since, and young large objects.
+    regions: Vec<RegionIndex>,
+    /// What is left of the newest region.
+    open: Span,
+}
+
+#[derive(Default)]
+pub(crate) struct Nursery {
+    young: Mutex<Young>,
+    /// Committed bytes to leave for the next pause to copy into, so that it takes no page faults.
+    /// A hint, so always relaxed.
+    spare: AtomicUsize,
+}
+
+impl Nursery {
+    /// Cuts between `min` and `max` bytes. The caller must leave them walkable by the next pause.
+    pub fn take(&self, memory: &Memory, min: usize, max: usize) -> Option<Span> {
+        let mut young = self.young.lock();
+        if young.open.len() < min {
+            let region = memory.take_region(State::YOUNG, self.spare.load(Ordering::Relaxed))?;
+            young.regions.push(region);
+            // SAFETY: nobody was given the open part.
+            unsafe { fill(std::mem::replace(&mut young.open, memory.regions.span(region))) };
+        }
+        Some(young.open.take_front(max))
+    }
+
+    pub fn set_spare(&self, bytes: usize) {
+        self.spare.store(bytes, Ordering::Relaxed);
+    }
+
+    pub fn add(&self, region: RegionIndex) {
+        self.young.lock().regions.push(region);
+    }
+
+    /// Makes the open region walkable, and keeps it open. Only in a pause.
+    pub fn seal(&self) {
+        // SAFETY: nobody was given the open part, and `take` overwrites the filler.
+        unsafe { fill(self.young.lock().open) };
+    }
+
+    pub fn regions(&self) -> Vec<RegionIndex> {
+        self.young.lock().regions.clone()
+    }
+
+    /// Hands all young regions to a collection. What it adds afterwards is the survivor space.
+    pub fn flip(&self) -> Vec<RegionIndex> {
+        std::mem::take(&mut *self.young.lock()).regions
+    }
+}

@@ -1,0 +1,271 @@
+//! The region table: what each equal part of the reservation is used for.
+
+use crate::object::{Address, ObjectRef, Span, WORD};
+use crate::sync::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct RegionIndex(pub u32);
+
+impl RegionIndex {
+    pub fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One of the two mark maps, with the remembered sets that the same mark built. They swap roles as a
+/// mark ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Side(pub bool);
+
+impl Side {
+    pub fn other(self) -> Self {
+        Self(!self.0)
+    }
+
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+/// A region's byte in the table: a set of flags, all clear when it is free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct State(u8);
+
+impl State {
+    pub const FREE: Self = Self(0);
+    pub const YOUNG: Self = Self(1);
+    pub const OLD: Self = Self(2);
+    /// With `YOUNG` or `OLD`: one large object starts here.
+    pub const LARGE: Self = Self(4);
+    /// A large object goes on here.
+    pub const TAIL: Self = Self(8);
+    /// In the collection set of the current pause.
+    pub const EVACUATING: Self = Self(16);
+    /// In the collection set, but some object stays, so the region does too.
+    pub const RETAINED: Self = Self(32);
+
+    /// References into the region are recorded in this side's remembered set.
+    pub fn tracked(side: Side) -> Self {
+        Self(64 << side.index())
+    }
+
+    #[inline(always)]
+    pub fn any(self, flags: Self) -> bool {
+        self.0 & flags.0 != 0
+    }
+
+    /// An old region of small objects.
+    pub fn is_old_small(self) -> bool {
+        self.any(Self::OLD) && !self.any(Self::LARGE)
+    }
+}
+
+impl std::ops::BitOr for State {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// The rest of what is known of a region. All zeros is valid, so untouched entries cost no memory.
+// Every access is relaxed: a region has one writer at a time, and changes hands under a lock or at a
+// safepoint.
+#[repr(C)]
+pub(crate) struct RegionInfo {
+    /// The allocation clock when its objects were born, averaged by size.
+    birth: AtomicU64,
+    /// The bytes behind that average.
+    filled: AtomicU32,
+    /// Bytes that are free but too small to reuse before the next sweep.
+    dark_matter: AtomicU32,
+    /// Counts evacuations, which is what makes remembered slots within the region stale.
+    incarnation: AtomicU32,
+    /// For a large object's first region, its number of regions; for a tail, the first region.
+    link: AtomicU32,
+    /// Its compact group, while it is in a collection set.
+    group: AtomicU8,
+}
+
+impl RegionInfo {
+    #[inline]
+    pub fn birth(&self) -> u64 {
+        self.birth.load(Ordering::Relaxed)
+    }
+
+    /// Averages in `bytes` of objects born at `birth`.
+    pub fn add_objects(&self, bytes: usize, birth: u64) {
+        let before = u128::from(self.filled.load(Ordering::Relaxed));
+        let total = before + bytes as u128;
+        let sum = before * u128::from(self.birth()) + bytes as u128 * u128::from(birth);
+        self.birth.store((sum / total.max(1)) as u64, Ordering::Relaxed);
+        self.set_filled(total as usize);
+    }
+
+    pub fn set_filled(&self, bytes: usize) {
+        self.filled.store(bytes as u32, Ordering::Relaxed);
+    }
+
+    pub(super) fn add_dark_matter(&self, bytes: usize) {
+        self.dark_matter.fetch_add(bytes as u32, Ordering::Relaxed);
+    }
+
+    pub(super) fn take_dark_matter(&self) -> usize {
+        self.dark_matter.swap(0, Ordering::Relaxed) as usize
+    }
+
+    #[inline]
+    pub fn incarnation(&self) -> u32 {
+        self.incarnation.load(Ordering::Relaxed)
+    }
+
+    pub fn reincarnate(&self) {
+        self.incarnation.fetch_add(1, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn group(&self) -> usize {
+        self.group.load(Ordering::Relaxed).into()
+    }
+
+    pub fn set_group(&self, group: usize) {
+        self.group.store(group as u8, Ordering::Relaxed);
+    }
+}
+
+/// A view of the table that its [`Space`](super::Space) owns. Copy it into a hot loop.
+#[derive(Clone, Copy)]
+pub(crate) struct Regions {
+    base: Address,
+    words: usize,
+    shift: u32,
+    states: Address,
+    infos: Address,
+}
+
+impl Regions {
+    /// # Safety
+    /// `states` and `infos` are zeroed tables with an entry for each region of `heap`, and outlive every
+    /// copy of the result.
+    pub unsafe fn new(heap: Span, region_size: usize, states: Address, infos: Address) -> Self {
+        Self { base: heap.start, words: heap.len() / WORD, shift: region_size.ilog2(), states, infos }
+    }
+
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        1 << self.shift
+    }
+
+    /// Objects over this size are large: they get regions of their own and never move.
+    #[inline(always)]
+    pub fn max_small(self) -> usize {
+        self.size() / 2
+    }
+
+    /// The table's size for `heap_bytes` of regions.
+    pub fn table_bytes(self, heap_bytes: usize) -> usize {
+        (heap_bytes >> self.shift) * (size_of::<RegionInfo>() + 1)
+    }
+
+    pub fn base(self) -> Address {
+        self.base
+    }
+
+    /// The object that a slot's word refers to. Null, tagged and outside words refer to none.
+    #[inline(always)]
+    pub fn decode(self, word: usize) -> Option<ObjectRef> {
+        // The rotation turns a misaligned offset into a huge one, so one comparison tests both.
+        let inside = word.wrapping_sub(self.base.0).rotate_right(3) < self.words;
+        // SAFETY: a slot's word that lies in the heap is a reference.
+        inside.then(|| unsafe { ObjectRef::at(Address(word)) })
+    }
+
+    #[inline(always)]
+    pub fn index_of(self, address: Address) -> RegionIndex {
+        debug_assert!((address - self.base) / WORD < self.words);
+        RegionIndex::new((address - self.base) >> self.shift)
+    }
+
+    #[inline(always)]
+    pub fn in_same_region(self, a: Address, b: Address) -> bool {
+        (a.0 ^ b.0) >> self.shift == 0
+    }
+
+    #[inline(always)]
+    pub fn span(self, region: RegionIndex) -> Span {
+        Span::new(self.base + (region.get() << self.shift), self.size())
+    }
+
+    #[inline(always)]
+    fn state_byte<'a>(self, region: RegionIndex) -> &'a AtomicU8 {
+        // SAFETY: every index is that of a region of the reservation.
+        unsafe { &*(self.states + region.get()).as_ptr() }
+    }
+
+    #[inline(always)]
+    pub fn info<'a>(self, region: RegionIndex) -> &'a RegionInfo {
+        // SAFETY: every index is that of a region of the reservation.
+        unsafe { &*self.infos.as_ptr::<RegionInfo>().add(region.get()) }
+    }
+
+    // States are relaxed: one is set before any reference into its region is published, and flags that
+    // change later are either hints or change in a pause.
+
+    #[inline(always)]
+    pub fn state(self, region: RegionIndex) -> State {
+        State(self.state_byte(region).load(Ordering::Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn state_at(self, address: Address) -> State {
+        self.state(self.index_of(address))
+    }
+
+    /// For a thread that has the region to itself.
+    pub fn set_state(self, region: RegionIndex, state: State) {
+        self.state_byte(region).store(state.0, Ordering::Relaxed);
+    }
+
+    pub fn add_flags(self, region: RegionIndex, flags: State) {
+        self.state_byte(region).fetch_or(flags.0, Ordering::Relaxed);
+    }
+
+    pub fn remove_flags(self, region: RegionIndex, flags: State) {
+        self.state_byte(region).fetch_and(!flags.0, Ordering::Relaxed);
+    }
+
+    /// Makes `count` regions the home of one large object.
+    pub fn set_large(self, first: RegionIndex, count: usize, generation: State) {
+        for tail in (first.get() + 1..first.get() + count).map(RegionIndex::new) {
+            self.info(tail).link.store(first.0, Ordering::Relaxed);
+            self.set_state(tail, State::TAIL);
+        }
+        self.info(first).link.store(count as u32, Ordering::Relaxed);
+        self.set_state(first, generation | State::LARGE);
+    }
+
+    /// The region, with its tails if it starts a large object.
+    pub fn extent(self, region: RegionIndex) -> Span {
+        let large = self.state(region).any(State::LARGE);
+        let count = if large { self.info(region).link.load(Ordering::Relaxed) as usize } else { 1 };
+        Span::new(self.span(region).start, count << self.shift)
+    }
+
+    /// The address whose mark bit says whether the object around `address` is marked. A small object has
+    /// all its words marked, a large one only the first.
+    #[inline]
+    pub fn mark_address(self, address: Address) -> Address {
+        let region = self.index_of(address);
+        match self.state(region) {
+            State::TAIL => self.span(RegionIndex(self.info(region).link.load(Ordering::Relaxed))).start,
+            state if state.any(State::LARGE) => self.span(region).start,
+            _ => address,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+use std::time::Duration;
+
+use super::{CollectionKind, CollectionStats, ScavengerStats};
+
+/// A heap's totals so far, and its sizes now.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HeapStats {
+    /// Scavenges.
+    pub scavenges: u64,
+    /// Partial collections.
+    pub partials: u64,
+    /// Finished global marks.
+    pub marks: u64,
+    /// Full collections.
+    pub fulls: u64,
+    /// The sum of all pauses.
+    pub total_pause: Duration,
+    /// The longest.
+    pub max_pause: Duration,
+    /// The scavenger's counters, merged over all pauses.
+    pub scavenger: ScavengerStats,
+    /// The latest pause.
+    pub last: Option<CollectionStats>,
+    /// Bytes ever handed to mutators, counted a TLH at a time.
+    pub allocated: u64,
+    /// Bytes of regions in use.
+    pub used: usize,
+    /// Bytes of heap that have pages.
+    pub committed: usize,
+    /// The most that may be committed.
+    pub limit: usize,
+    /// The size that the heap now tries to stay under.
+    pub target: usize,
+    /// Bytes that the last mark or full collection found alive.
+    pub live: usize,
+    /// Bytes in old regions that are on free lists.
+    pub free_list_bytes: usize,
+    /// Bytes in old regions that are free, but in pieces too small to use.
+    pub dark_matter: usize,
+    /// Bytes of bitmaps, remembered sets and region table for the committed heap.
+    pub side_tables: usize,
+    /// Off-heap bytes that the embedder has declared.
+    pub external: usize,
+    /// A global mark is running.
+    pub marking: bool,
+}
+
+impl HeapStats {
+    pub(crate) fn add(&mut self, pause: &CollectionStats) {
+        match pause.kind {
+            CollectionKind::Scavenge => self.scavenges += 1,
+            CollectionKind::Partial => self.partials += 1,
+            CollectionKind::Mark => self.marks += u64::from(!pause.overran),
+            CollectionKind::Full => self.fulls += 1,
+        }
+        self.total_pause += pause.pause;
+        self.max_pause = self.max_pause.max(pause.pause);
+        self.scavenger.merge(&pause.scavenger);
+        self.last = Some(pause.clone());
+    }
+}

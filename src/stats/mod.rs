@@ -1,0 +1,13 @@
+//! Counters. The scavenger's and the compact groups' have the names and meanings of OpenJ9's.
+//!
+//! Each worker counts for itself, and the counts are merged at the end of the pause.
+
+mod collection;
+mod compact_group;
+mod heap;
+mod scavenger;
+
+pub use collection::{Cause, CollectionKind, CollectionStats};
+pub use compact_group::{CompactGroupStats, CopyStats};
+pub use heap::HeapStats;
+pub use scavenger::ScavengerStats;

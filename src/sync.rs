@@ -1,0 +1,103 @@
+//! Atomics, locks and deques. All shared state goes through here, so that `loom-tests` can compile
+//! the protocol files against its own version of this module.
+
+use std::io::Write;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+pub(crate) use crossbeam_deque::{Stealer, Worker as Deque};
+pub(crate) use std::sync::atomic::{
+    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering,
+};
+pub(crate) use std::sync::{Arc, MutexGuard, Weak};
+pub(crate) use std::thread::{JoinHandle, yield_now};
+
+/// A mutex without poisoning: a panic inside the collector aborts, so no broken state is ever seen.
+#[derive(Debug, Default)]
+pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn into_inner(self) -> T {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Condvar(std::sync::Condvar);
+
+impl Condvar {
+    pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
+        self.0.wait(guard).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Also says whether the time ran out.
+    pub fn wait_for<'a, T>(&self, guard: MutexGuard<'a, T>, time: Duration) -> (MutexGuard<'a, T>, bool) {
+        let (guard, result) = self.0.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner);
+        (guard, result.timed_out())
+    }
+
+    pub fn notify_one(&self) {
+        self.0.notify_one();
+    }
+
+    pub fn notify_all(&self) {
+        self.0.notify_all();
+    }
+}
+
+/// A bounded busy wait, for events that usually come sooner than a sleeping thread wakes.
+pub(crate) struct Spin(Instant);
+
+impl Spin {
+    pub fn new(limit: Duration) -> Self {
+        Self(Instant::now() + limit)
+    }
+
+    /// Yields once, in case the awaited thread needs this core. False when it is time to sleep.
+    pub fn again(&mut self) -> bool {
+        yield_now();
+        Instant::now() < self.0
+    }
+}
+
+pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name(name.to_owned()).spawn(body)
+}
+
+/// User code on one of the heap's own threads may be what drops the heap.
+pub(crate) fn join_unless_current(thread: JoinHandle<()>) {
+    if thread.thread().id() != std::thread::current().id() {
+        thread.join().expect("the heap's threads catch or abort on panics");
+    }
+}
+
+/// Aborts the process if dropped by a panic. A half-moved heap cannot be unwound through, and other
+/// threads would wait for ever on the one that panicked.
+pub(crate) struct AbortOnPanic(());
+
+impl AbortOnPanic {
+    pub fn run<R>(body: impl FnOnce() -> R) -> R {
+        let guard = Self(());
+        let result = body();
+        std::mem::forget(guard);
+        result
+    }
+}
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        let _ = writeln!(
+            std::io::stderr(),
+            "coppice-gc: panic during a collection, so the heap is inconsistent: aborting"
+        );
+        std::process::abort();
+    }
+}
