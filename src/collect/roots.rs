@@ -24,6 +24,7 @@ pub unsafe trait RootSource: Send + Sync + 'static {
     fn trace(&self, tracer: &mut Tracer<'_>);
 }
 
+#[inline(always)]
 fn slot_of<T>(word: *const T) -> Slot {
     // SAFETY: every caller passes a root word that outlives the pause or the handle that asks.
     unsafe { Slot::at(Address::of(word)) }

@@ -14,6 +14,7 @@ use crate::sync::{Arc, Ordering};
 // The lifetime is really that of the `enter` call, which lends the mutator out and never gives it away.
 pub struct RawMutator(Inside<'static>);
 
+#[inline(always)]
 fn word(value: Option<ObjectRef>) -> usize {
     value.map_or(0, ObjectRef::to_word)
 }
