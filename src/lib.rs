@@ -25,6 +25,10 @@
 //! | allocate and use them | [`Mutator::alloc`] and its kin, [`Gc`], [`GcVec`] |
 //! | keep them across safepoints | [`Scope`], [`RootStack`], [`Root`] |
 //! | wait without holding up collections | [`Mutator::blocking`], [`Mutex`] |
+//! | refer to objects weakly | [`Weak`], [`Soft`], [`Phantom`], [`Ephemeron`], [`WeakMap`], [`InternTable`], [`WeakRoot`] |
+//! | act when they die | [`Finalize`], [`Mutator::add_finalizer`], [`ReferenceQueue`] |
+//! | keep them in place | [`Pinned`], [`Mutator::alloc_unmovable`] |
+//! | lock them | [`Monitor`] |
 //! | watch the collector | [`Heap::stats`], [`Heap::on_collection`], [`stats`] |
 //! | lay out objects at run time | [`raw`] |
 
@@ -58,14 +62,15 @@ pub mod raw;
 mod api;
 
 pub use api::{
-    Field, Gc, GcVec, Heap, Init, Local, Mutator, Mutex, Object, Plain, Root, RootStack, Scope, Trace,
-    Untyped, Var, Zeroed,
+    Ephemeron, Field, Finalize, Gc, GcVec, Heap, Init, InternTable, Local, Mutator, Mutex, Object, Phantom,
+    Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace, Untyped, Var, Weak, WeakMap,
+    WeakRoot, Zeroed,
 };
 pub use collect::AllocError;
 pub use config::{Config, ConfigError};
 /// Lets a struct or an enum live in the heap. See the [`Trace`](trait@Trace) trait.
 pub use coppice_gc_derive::Trace;
-pub use raw::{ExternalMemory, HeapError};
+pub use raw::{ExternalMemory, HeapError, Monitor, NotOwner};
 pub use stats::CollectionKind;
 
 /// For the code that the derive writes. Not part of the API.

@@ -2,6 +2,7 @@
 //! the protocol files against its own version of this module.
 
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
@@ -53,6 +54,51 @@ impl Condvar {
     }
 }
 
+/// Holds a one-byte lock inside an object. It is never held across a safepoint, so never for long.
+pub(crate) struct SpinGuard<'a>(&'a AtomicBool);
+
+impl<'a> SpinGuard<'a> {
+    pub fn lock(locked: &'a AtomicBool) -> Self {
+        // Acquire: pairs with the release in `drop`.
+        while locked.swap(true, Ordering::Acquire) {
+            yield_now();
+        }
+        Self(locked)
+    }
+}
+
+impl Drop for SpinGuard<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Release);
+    }
+}
+
+/// Counts occurrences, so that a waiter misses none that came after it last looked.
+#[derive(Default)]
+pub(crate) struct Event {
+    count: Mutex<u64>,
+    signalled: Condvar,
+}
+
+impl Event {
+    pub fn count(&self) -> u64 {
+        *self.count.lock()
+    }
+
+    pub fn signal(&self) {
+        *self.count.lock() += 1;
+        self.signalled.notify_all();
+    }
+
+    /// Waits for the count to pass `seen`, for at most `time`. It may return early.
+    pub fn wait(&self, seen: u64, time: Duration) {
+        let count = self.count.lock();
+        if *count == seen {
+            drop(self.signalled.wait_for(count, time));
+        }
+    }
+}
+
 /// A bounded busy wait, for events that usually come sooner than a sleeping thread wakes.
 pub(crate) struct Spin(Instant);
 
@@ -76,6 +122,15 @@ pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io
 pub(crate) fn join_unless_current(thread: JoinHandle<()>) {
     if thread.thread().id() != std::thread::current().id() {
         thread.join().expect("the heap's threads catch or abort on panics");
+    }
+}
+
+/// Runs the embedder's code, whose panic the hook has reported and must not stop the collector.
+pub(crate) fn survive_panic(body: impl FnOnce()) {
+    let mut result = catch_unwind(AssertUnwindSafe(body));
+    // Dropping a payload can panic too.
+    while let Err(payload) = result {
+        result = catch_unwind(AssertUnwindSafe(|| drop(payload)));
     }
 }
 

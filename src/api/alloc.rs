@@ -1,9 +1,10 @@
 //! Typed allocation. None of it is a safepoint, and none of it clears memory that it is about to write.
 
+use std::any::TypeId;
 use std::mem::needs_drop;
 
 use super::{Gc, Init, Mutator, Object, Trace, Zeroed};
-use crate::collect::AllocError;
+use crate::collect::{AllocError, What};
 use crate::object::{ObjectRef, WORD, fill};
 
 /// Half of the smallest region: no smaller object is large in any heap.
@@ -36,19 +37,34 @@ impl Mutator {
     /// # Safety
     /// They have been written to `object`, which is a new `T`.
     #[inline(always)]
-    unsafe fn publish<T: ?Sized, V: Trace>(&self, object: ObjectRef, count: usize) -> Gc<'_, T> {
+    unsafe fn publish<T: ?Sized + 'static, V: Trace>(&self, object: ObjectRef, count: usize) -> Gc<'_, T> {
         let inside = self.inside();
         if !V::SLOTS.is_none()
             && count * size_of::<V>() + 2 * WORD > NEVER_LARGE
             && inside.gc.is_large(object.size())
         {
-            inside.initialized_large(object);
+            inside.initialized_old(object);
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.register::<T, V>(object) }
+    }
+
+    /// Arranges for what must happen when a new object dies.
+    ///
+    /// # Safety
+    /// `object` is a new `T` whose values, of type `V`, have been written.
+    #[inline(always)]
+    pub(super) unsafe fn register<T: ?Sized + 'static, V: Trace>(&self, object: ObjectRef) -> Gc<'_, T> {
         if needs_drop::<V>() {
-            inside.watch_for_drop(object);
+            self.inside().watch(object, What::Drop);
         }
         // SAFETY: the caller's promise, and the result borrows the mutator.
-        unsafe { Gc::from_raw(object) }
+        unsafe {
+            if let Some(finalizer) = V::FINALIZER.filter(|_| TypeId::of::<T>() == TypeId::of::<V>()) {
+                self.add_finalizer(Gc::<V>::from_raw(object), finalizer);
+            }
+            Gc::from_raw(object)
+        }
     }
 
     /// # Safety

@@ -11,25 +11,33 @@
 
 mod alloc;
 mod field;
+mod finalize;
 mod gc;
 mod heap;
 mod lock;
 mod mutator;
 mod object;
+mod pin;
 mod plain;
 mod root;
 mod scope;
 mod trace;
 mod vec;
+mod weak;
+mod weak_tables;
 
 pub use field::Field;
+pub use finalize::Finalize;
 pub use gc::Gc;
 pub use heap::Heap;
 pub use lock::Mutex;
 pub use mutator::Mutator;
 pub use object::{Object, Untyped};
+pub use pin::Pinned;
 pub use plain::Plain;
 pub use root::{Root, RootStack};
 pub use scope::{Local, Scope, Var};
 pub use trace::{Init, Slots, Trace, Zeroed};
 pub use vec::GcVec;
+pub use weak::{Ephemeron, Phantom, ReferenceQueue, Soft, Weak, WeakRoot};
+pub use weak_tables::{InternTable, WeakMap};

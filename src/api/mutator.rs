@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Gc;
-use crate::collect::{AllocError, HeapId, Inside};
+use crate::collect::{AllocError, Inside};
 use crate::object::WORD;
 use crate::raw::{ExternalMemory, RawMutator};
 use crate::stats::CollectionKind;
@@ -40,12 +40,6 @@ impl Mutator {
     #[inline(always)]
     pub(super) fn inside(&self) -> Inside<'_> {
         self.0.inside()
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    pub(super) fn check_heap(&self, heap: HeapId) {
-        assert!(self.inside().thread.heap == heap, "a root was used with another heap");
     }
 
     /// Collects if that is due, and stops for another thread's collection. Otherwise it costs one load and one
@@ -114,12 +108,6 @@ impl Mutator {
         self.0.idle(deadline)
     }
 
-    /// Returns once the values of all objects found dead so far have been dropped, here or on the heap's
-    /// finalizer thread.
-    pub fn run_finalizers(&mut self) {
-        self.0.run_finalizers();
-    }
-
     /// A well-mixed hash of the object's identity, which never changes. Two objects may have the same one.
     ///
     /// It does not pin the object. A hashed object grows by a word when it next moves, and others pay nothing.
@@ -132,5 +120,11 @@ impl Mutator {
     /// Counts `bytes` of memory outside the heap toward starting collections, until the result is dropped.
     pub fn declare_external(&self, bytes: usize) -> ExternalMemory {
         self.0.declare_external(bytes)
+    }
+}
+
+impl AsMut<RawMutator> for Mutator {
+    fn as_mut(&mut self) -> &mut RawMutator {
+        &mut self.0
     }
 }

@@ -19,7 +19,7 @@ pub(super) mod sealed {
 }
 
 /// What a [`Gc`](crate::Gc) can point to: a [`Trace`] type, an array `[T]` of one, a `str`, a
-/// [`GcVec`](crate::GcVec), or [`Untyped`]. This trait is sealed.
+/// collection or reference of this crate, or [`Untyped`]. This trait is sealed.
 pub trait Object: sealed::Layout + 'static {}
 
 impl<T: sealed::Layout + ?Sized + 'static> Object for T {}
@@ -94,4 +94,48 @@ impl sealed::Layout for Untyped {
     unsafe fn view<'a>(_: ObjectRef) -> &'a Self {
         &Self(())
     }
+}
+
+/// Not zero-sized, so that a reference's address means something. Invariant, and neither `Send` nor `Sync`.
+pub(super) type Opaque<T> = (std::cell::UnsafeCell<std::mem::MaybeUninit<u8>>, std::marker::PhantomData<T>);
+
+/// Defines a type whose objects the raw API lays out. A reference to one is just its object's address.
+macro_rules! builtin {
+    ($(#[$doc:meta])* $type:ident<$($parameter:ident),*> = |$name:ident| $descriptor:expr) => {
+        $(#[$doc])*
+        pub struct $type<$($parameter: ?Sized + 'static),*> {
+            _opaque: crate::api::object::Opaque<($(*mut $parameter,)*)>,
+        }
+
+        impl<$($parameter: ?Sized),*> sealed::Layout for $type<$($parameter),*> {
+            const DESCRIPTOR: &'static crate::object::TypeDescriptor = &{
+                let $name = crate::object::Name::Rust(std::any::type_name::<Self>);
+                let mut descriptor = $descriptor;
+                descriptor.type_id = Some(std::any::TypeId::of::<Self>());
+                descriptor
+            };
+
+            #[inline(always)]
+            unsafe fn view<'a>(object: crate::object::ObjectRef) -> &'a Self {
+                // SAFETY: the type is one byte that is never read.
+                unsafe { &*object.as_ptr(0).cast() }
+            }
+        }
+
+        impl<$($parameter: ?Sized),*> std::fmt::Debug for $type<$($parameter),*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($type)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+pub(super) use builtin;
+
+/// # Safety
+/// `T` was defined by [`builtin`], so that `view` is the only source of references to it.
+#[inline(always)]
+pub(super) unsafe fn object_of<T>(builtin: &T) -> ObjectRef {
+    // SAFETY: the caller's promise.
+    unsafe { ObjectRef::at(crate::object::Address::of(builtin)) }
 }

@@ -21,7 +21,7 @@ pub struct Root<T: ?Sized>(Arc<RootCell>, Marker<T>);
 impl Mutator {
     /// Roots an object for as long as the result lives.
     pub fn root<T: ?Sized>(&self, object: Gc<'_, T>) -> Root<T> {
-        Root(self.inside().new_root(Gc::to_raw(object)), PhantomData)
+        Root(self.inside().new_root(Gc::to_raw(object), false), PhantomData)
     }
 }
 
@@ -33,7 +33,7 @@ impl<T: ?Sized> Root<T> {
     #[inline]
     #[track_caller]
     pub fn get<'m>(&self, m: &'m Mutator) -> Gc<'m, T> {
-        m.check_heap(self.0.heap);
+        m.as_raw().check_heap(self.0.heap);
         // SAFETY: the collector keeps the slot pointing at the `T` that it was made with.
         unsafe { typed(m, self.0.slot().read()).unwrap_unchecked() }
     }
@@ -82,7 +82,7 @@ impl<T: ?Sized> RootStack<T> {
     #[inline(always)]
     #[track_caller]
     fn words_mut(&mut self, m: &Mutator) -> &mut Vec<AtomicUsize> {
-        m.check_heap(self.0.heap);
+        m.as_raw().check_heap(self.0.heap);
         // SAFETY: `self` is the stack's only handle, and `m` is in its heap.
         unsafe { self.0.words_mut(m.inside()) }
     }
@@ -103,7 +103,7 @@ impl<T: ?Sized> RootStack<T> {
     #[inline]
     #[track_caller]
     pub fn get<'m>(&self, m: &'m Mutator, index: usize) -> Option<Gc<'m, T>> {
-        m.check_heap(self.0.heap);
+        m.as_raw().check_heap(self.0.heap);
         // SAFETY: the collector keeps the words valid, and only a `T` is ever stored. Relaxed: pauses are
         // ordered by the safepoint handshake.
         unsafe { typed(m, ObjectRef::from_word(self.words().get(index)?.load(Ordering::Relaxed))) }

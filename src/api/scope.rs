@@ -64,7 +64,7 @@ impl Scope<'_> {
     #[inline(always)]
     #[track_caller]
     pub fn var<T: ?Sized>(&self, m: &Mutator) -> Var<'_, T> {
-        m.check_heap(self.thread.heap);
+        m.as_raw().check_heap(self.thread.heap);
         // SAFETY: `m` is inside the frame's heap.
         Var { slot: unsafe { self.frame.push(0) }, heap: self.thread.heap, marker: PhantomData }
     }
@@ -82,7 +82,7 @@ impl<T: ?Sized> Var<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn get(self, m: &Mutator) -> Option<Gc<'_, T>> {
-        m.check_heap(self.heap);
+        m.as_raw().check_heap(self.heap);
         // SAFETY: the frame is alive, the collector keeps its slots valid, and only a `T` is ever stored.
         unsafe { typed(m, self.slot.read()) }
     }
@@ -91,7 +91,7 @@ impl<T: ?Sized> Var<'_, T> {
     #[inline(always)]
     #[track_caller]
     pub fn set(self, m: &Mutator, object: Option<Gc<'_, T>>) {
-        m.check_heap(self.heap);
+        m.as_raw().check_heap(self.heap);
         self.slot.store(object.map_or(0, |object| Gc::to_raw(object).to_word()));
     }
 }

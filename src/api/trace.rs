@@ -1,5 +1,6 @@
 //! The traits that let a Rust type live in the heap.
 
+use super::{Local, Mutator};
 use crate::object::{Tracer, WORD};
 
 /// A type that can be an object, a field of one, or an array element. Get it with `#[derive(Trace)]`.
@@ -43,6 +44,9 @@ pub unsafe trait Trace: Sized + 'static {
 
     #[doc(hidden)]
     const SLOTS: Slots;
+
+    #[doc(hidden)]
+    const FINALIZER: Option<fn(&mut Mutator, Local<'_, Self>)> = None;
 
     /// Reports every `Field` within `self`, once.
     #[doc(hidden)]

@@ -7,14 +7,14 @@ use super::{Field, Gc, Mutator};
 use crate::Trace;
 use crate::collect::AllocError;
 use crate::object::{ObjectRef, TypeDescriptor, WORD};
-use crate::sync::{AtomicBool, AtomicUsize, Ordering, yield_now};
+use crate::sync::{AtomicBool, AtomicUsize, Ordering, SpinGuard};
 
 #[derive(Trace)]
 struct Parts<T: ?Sized> {
     items: Field<[Field<T>]>,
     /// Release on store and acquire on load, so that a reader sees the items below it.
     len: AtomicUsize,
-    /// Held by writers, never across a safepoint. Acquired and released like any lock.
+    /// Held by writers.
     locked: AtomicBool,
 }
 
@@ -45,14 +45,6 @@ impl<T: ?Sized> sealed::Layout for GcVec<T> {
     }
 }
 
-struct Unlock<'a>(&'a AtomicBool);
-
-impl Drop for Unlock<'_> {
-    fn drop(&mut self) {
-        self.0.store(false, Ordering::Release);
-    }
-}
-
 impl<T: ?Sized> GcVec<T> {
     /// Allocates an empty vector.
     pub fn new(m: &Mutator) -> Result<Gc<'_, Self>, AllocError> {
@@ -68,11 +60,8 @@ impl<T: ?Sized> GcVec<T> {
         }
     }
 
-    fn lock(&self) -> Unlock<'_> {
-        while self.0.locked.swap(true, Ordering::Acquire) {
-            yield_now();
-        }
-        Unlock(&self.0.locked)
+    fn lock(&self) -> SpinGuard<'_> {
+        SpinGuard::lock(&self.0.locked)
     }
 
     fn items<'m>(&self, m: &'m Mutator) -> &'m [Field<T>] {

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Collector, Dirty, Inside, Phase};
-use crate::object::{Address, ObjectRef, Span, TypeDescriptor};
-use crate::space::State;
+use crate::object::{Address, ObjectRef, Span, Special, TypeDescriptor};
+use crate::space::{State, Usage};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 const FIRST_TLH: usize = 1024;
@@ -103,7 +103,13 @@ impl Meters {
     }
 }
 
+/// The kind of region for an object that never moves.
+fn usage(descriptor: &TypeDescriptor) -> Usage {
+    if descriptor.special == Special::Conservative { Usage::Conservative } else { Usage::Unmovable }
+}
+
 impl Collector {
+    #[inline]
     pub fn is_large(&self, size: usize) -> bool {
         size > self.space.memory.regions.max_small()
     }
@@ -120,6 +126,56 @@ impl Inside<'_> {
         descriptor: &TypeDescriptor,
         zeroed: bool,
     ) -> Result<Address, AllocError> {
+        self.charged(size, || {
+            let (address, is_zero, taken) = if self.gc.is_large(size) {
+                self.allocate_large(size, descriptor)
+            } else {
+                self.refill(size)
+            }?;
+            if zeroed && !is_zero {
+                // SAFETY: the memory was just handed to this thread.
+                unsafe { address.as_ptr::<u8>().write_bytes(0, size) };
+            }
+            Some((address, taken))
+        })
+    }
+
+    /// Makes a zeroed object that never moves, and never collects. Its slots may be initialized by plain
+    /// stores until the next safepoint.
+    ///
+    /// # Safety
+    /// The descriptor outlives the object, and fits its contents by the next safepoint.
+    pub unsafe fn allocate_unmovable(
+        self,
+        descriptor: &TypeDescriptor,
+        len: usize,
+    ) -> Result<ObjectRef, AllocError> {
+        let Collector { space, cycle, meters, log, .. } = self.gc;
+        let (memory, size) = (&space.memory, descriptor.size_for(len).ok_or(AllocError::TooLarge)?);
+        log.any_ambiguous.fetch_or(usage(descriptor) == Usage::Conservative, Ordering::Relaxed);
+        let small = || {
+            let mut lists = space.unmovable.lock();
+            let span = lists.take(memory, usage(descriptor), size)?;
+            // SAFETY: the hole is ours, and nobody walks its region while we hold the lists.
+            let object = unsafe {
+                span.start.as_ptr::<u8>().write_bytes(0, size);
+                ObjectRef::create(span.start, descriptor, len)
+            };
+            memory.old_maps(cycle.phase() == Phase::Marking).for_each(|map| map.set_span(span));
+            meters.born_old.fetch_add(size, Ordering::Relaxed);
+            Some((object, size))
+        };
+        let object = match self.gc.is_large(size) {
+            // SAFETY: the memory is this thread's.
+            true => unsafe { ObjectRef::create(self.allocate(size, descriptor, true)?, descriptor, len) },
+            false => self.charged(size, small)?,
+        };
+        self.initialized_old(object);
+        Ok(object)
+    }
+
+    /// Calls `find`, which also says how many bytes it took from the heap, unless `size` is refused.
+    fn charged<R>(self, size: usize, find: impl FnOnce() -> Option<(R, usize)>) -> Result<R, AllocError> {
         let Collector { space, meters, .. } = self.gc;
         if size > space.memory.limit() {
             return Err(AllocError::TooLarge);
@@ -127,21 +183,18 @@ impl Inside<'_> {
         if meters.refusing.load(Ordering::Relaxed) && meters.refusing.swap(false, Ordering::Relaxed) {
             return Err(self.fail(size, AllocError::OutOfMemory));
         }
-        let found =
-            if self.gc.is_large(size) { self.allocate_large(size, descriptor) } else { self.refill(size) };
-        let Some((address, is_zero, charge)) = found else {
+        // The last allocation's share. Slices run tracing code, which must not meet memory with no header.
+        self.assist(self.with_local(|local| std::mem::take(&mut local.unpaid)));
+        let Some((found, taken)) = find() else {
             let starved = meters.starved.load(Ordering::Relaxed);
             return Err(
                 self.fail(size, if starved { AllocError::OutOfMemory } else { AllocError::NeedsSafepoint })
             );
         };
-        if zeroed && !is_zero {
-            // SAFETY: the memory was just handed to this thread.
-            unsafe { address.as_ptr::<u8>().write_bytes(0, size) };
-        }
-        meters.clock.fetch_add(charge as u64, Ordering::Relaxed);
-        self.charge(charge);
-        Ok(address)
+        meters.clock.fetch_add(taken as u64, Ordering::Relaxed);
+        self.with_local(|local| local.unpaid = taken);
+        self.count(taken);
+        Ok(found)
     }
 
     fn fail(self, size: usize, error: AllocError) -> AllocError {
@@ -153,12 +206,16 @@ impl Inside<'_> {
 
     /// Counts `bytes` toward the next scavenge, and pays for them in collector work.
     pub fn charge(self, bytes: usize) {
+        self.count(bytes);
+        self.assist(bytes);
+    }
+
+    fn count(self, bytes: usize) {
         let meters = &self.gc.meters;
         if meters.charged.fetch_add(bytes, Ordering::Relaxed) + bytes >= meters.budget() {
             self.thread.request_poll();
             self.gc.watch_for_idleness();
         }
-        self.assist(bytes);
     }
 
     /// The address, whether the memory is zero, and the bytes taken from the heap.
@@ -195,11 +252,11 @@ impl Inside<'_> {
         let (first, count) = (regions.index_of(extent.start), bytes / regions.size());
         if !descriptor.has_slots() && descriptor.drop.is_none() {
             // Plain data starts young, so that a scavenge can free it.
-            regions.set_large(first, count, State::YOUNG);
+            regions.set_large(first, count, State::YOUNG, Usage::Unmovable);
             space.nursery.add(first);
         } else {
             // Anything else starts old, so that no scavenge has to scan or drop the whole of it.
-            regions.set_large(first, count, State::OLD);
+            regions.set_large(first, count, State::OLD, usage(descriptor));
             if reserved.is_none() {
                 memory.log_bits.fill_blocks(extent, true);
             }
@@ -212,8 +269,8 @@ impl Inside<'_> {
         Some((extent.start, reserved.is_some(), bytes))
     }
 
-    /// Says that a new large object got references by initializing stores, which have no barrier.
-    pub fn initialized_large(self, object: ObjectRef) {
+    /// Says that an object that was born old gets references by initializing stores, which have no barrier.
+    pub fn initialized_old(self, object: ObjectRef) {
         if object.descriptor().has_slots() {
             self.log_dirty(Dirty::Object(object));
         }

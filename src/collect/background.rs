@@ -115,10 +115,8 @@ impl Collector {
         }
         let mut mailbox = background.mailbox.lock();
         mailbox.woken = true;
-        if !mailbox.shut_down
-            && !background.started.swap(true, Ordering::Relaxed)
-            && let Some(gc) = self.this.upgrade()
-        {
+        if !mailbox.shut_down && !background.started.swap(true, Ordering::Relaxed) {
+            let gc = self.share();
             // Without the thread, allocation does all the work, as when it is switched off.
             mailbox.thread = sync::spawn("coppice-marker", move || gc.run_background()).ok();
         }

@@ -6,7 +6,7 @@
 use super::mark::Grey;
 use super::{Collector, Inside, Phase};
 use crate::object::{ObjectRef, Slot, Span, WORD};
-use crate::space::{Memory, State};
+use crate::space::{Memory, State, Usage};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 
 /// Entries that a thread logs for each look at shared state.
@@ -45,11 +45,15 @@ pub(crate) struct Remembered {
     /// Exactly the disarmed slots, unless the log has overflowed.
     pub slots: Vec<Slot>,
     pub dirty: Vec<Dirty>,
+    /// Words of conservative objects, which `take` moves here from the other two.
+    pub ambiguous: Vec<Slot>,
 }
 
 impl Remembered {
     pub fn len(&self) -> usize {
-        self.slots.len() + self.dirty.iter().map(|dirty| dirty.slot_count()).sum::<usize>()
+        self.slots.len()
+            + self.ambiguous.len()
+            + self.dirty.iter().map(|dirty| dirty.slot_count()).sum::<usize>()
     }
 }
 
@@ -65,6 +69,8 @@ pub(crate) struct BarrierLog {
     capacity: usize,
     /// Some disarmed slots are on no list.
     overflowed: AtomicBool,
+    /// A conservative object has been allocated.
+    pub(super) any_ambiguous: AtomicBool,
 }
 
 impl BarrierLog {
@@ -75,6 +81,7 @@ impl BarrierLog {
             limit: AtomicUsize::new(0),
             capacity: heap_limit / 32 / WORD,
             overflowed: AtomicBool::new(false),
+            any_ambiguous: AtomicBool::new(false),
         }
     }
 
@@ -96,6 +103,25 @@ impl BarrierLog {
         self.length.store(0, Ordering::Relaxed);
         if self.overflowed.swap(false, Ordering::Relaxed) {
             remembered.slots = disarmed_slots(memory);
+        }
+        if self.any_ambiguous.load(Ordering::Relaxed) {
+            let Remembered { slots, dirty, ambiguous } = &mut remembered;
+            let is_ambiguous = |address| memory.regions.usage_at(address) == Usage::Conservative;
+            ambiguous.extend(slots.extract_if(.., |slot| is_ambiguous(slot.address())));
+            dirty.retain(|dirty| {
+                let words = match *dirty {
+                    Dirty::Slots(span) => span,
+                    Dirty::Object(object) => object.ambiguous_words(),
+                };
+                let conservative = !words.is_empty() && is_ambiguous(words.start);
+                if conservative {
+                    // SAFETY: any word of a conservative object is as good as a slot.
+                    ambiguous.extend(
+                        unsafe { words.slots() }.filter(|word| memory.regions.contain(word.load()).is_some()),
+                    );
+                }
+                !conservative
+            });
         }
         remembered
     }
@@ -144,7 +170,7 @@ impl Inside<'_> {
     #[inline(never)]
     fn log_slot(self, slot: Slot) {
         let Some(previous) = self.thread.log_bits.disarm(slot) else { return };
-        self.shade(previous);
+        self.keep_snapshot(slot, previous);
         let log = &self.gc.log;
         let length = self.with_local(|local| {
             local.logged.push(slot);
@@ -170,6 +196,20 @@ impl Inside<'_> {
     pub(super) fn log_dirty(self, dirty: Dirty) {
         self.with_local(|local| local.dirty.push(dirty));
         self.lengthen_log(dirty.slot_count());
+    }
+
+    /// Keeps what `slot` held alive through the running mark, if there is one.
+    #[inline]
+    fn keep_snapshot(self, slot: Slot, word: usize) {
+        let Collector { space, cycle, .. } = self.gc;
+        if cycle.phase() != Phase::Marking {
+            return;
+        }
+        if self.thread.regions.usage_at(slot.address()) != Usage::Conservative {
+            self.shade(word);
+        } else if let Some(object) = cycle.resolve_unmarked(space, word) {
+            self.shade(object.to_word());
+        }
     }
 
     /// Keeps whatever `word` refers to alive through the running mark, if there is one.
@@ -209,7 +249,7 @@ impl Inside<'_> {
         if old && short {
             each().for_each(|slot| self.barrier(slot));
         } else if old && self.gc.cycle.phase() == Phase::Marking {
-            each().for_each(|slot| self.shade(slot.load()));
+            each().for_each(|slot| self.keep_snapshot(slot, slot.load()));
         }
         let mut stored = 0;
         let store = |(index, slot): (usize, Slot)| {

@@ -8,11 +8,16 @@
 //! - the old mark map gets a bit for each object that grows by a hash word;
 //! - the log bits' word for each block holds where the block's live words go.
 
+use std::collections::HashSet;
+
+use super::lifecycle::Place;
 use super::mark::{Grey, Marker};
-use super::{Pause, RootScope};
+use super::references::{Discovered, Liveness, References};
+use super::roots::RootSet;
+use super::{Collector, Pause, RootScope};
 use crate::object::{Address, ObjectRef, Slot, Span, WORD};
-use crate::space::{BLOCK, Bitmap, FreeList, MIN_RECYCLED, RegionIndex, Regions, Space, State};
-use crate::sync::{Mutex, Ordering};
+use crate::space::{BLOCK, Bitmap, RegionIndex, Regions, State, Usage};
+use crate::sync::{AtomicBool, Mutex, Ordering};
 use crate::threads::{Crew, Worker};
 
 /// A lane ends in a partly filled region, so each gets enough regions to make that negligible.
@@ -20,7 +25,7 @@ const MIN_LANE: usize = 128;
 
 /// The plan of a compaction.
 #[derive(Clone, Copy)]
-pub(super) struct Slide {
+struct Slide {
     regions: Regions,
     live: Bitmap,
     grows: Bitmap,
@@ -28,13 +33,9 @@ pub(super) struct Slide {
 }
 
 impl Slide {
-    pub fn is_live(self, object: ObjectRef) -> bool {
-        self.live.get(object.address())
-    }
-
     /// Where a live object goes.
     #[inline]
-    pub fn destination(self, object: ObjectRef) -> ObjectRef {
+    fn destination(self, object: ObjectRef) -> ObjectRef {
         let from = object.address();
         if !self.regions.state_at(from).any(State::EVACUATING) {
             return object;
@@ -113,89 +114,115 @@ fn growth(object: ObjectRef) -> usize {
     if object.header().grows_on_move() { WORD } else { 0 }
 }
 
-pub(super) fn collect_full(pause: &mut Pause<'_>) {
+/// The `last_resort` also clears every soft reference.
+pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
-    gc.cycle.abandon();
+    gc.cycle.abandon(pause);
+    pause.take_from_threads();
     gc.log.take(memory);
     gc.meters.restart();
-    space.old.reset();
+    space.reset_free_lists();
     space.nursery.flip();
     let in_use: Vec<_> = memory.regions_with(State::OLD | State::YOUNG).collect();
-    gc.gang.for_each(in_use.len(), |index| space.clear_tables(in_use[index]));
+    gc.gang
+        .for_each(in_use.len(), |index| memory.next_marks().fill_blocks(regions.span(in_use[index]), false));
 
-    let mut roots = gc.roots.gather(pause, RootScope::All);
-    // Updating a slot twice would move its referent twice.
-    roots.sort_unstable();
-    roots.dedup();
-    let make = || Marker::full(space);
+    let RootSet { slots, mut pinned } = gc.roots.gather(pause, RootScope::All, &[]);
+    let (soft_age, watching) = (if last_resort { 0 } else { gc.cycle.soft_age() }, AtomicBool::new(false));
+    // Relaxed: the gang's lock publishes it.
+    let make = || Marker::full(gc, Discovered::new(soft_age, watching.load(Ordering::Relaxed)));
     let mut crew = Crew::new(&gc.gang, &make);
-    crew.leader.accept(Grey::Objects(roots.iter().filter_map(|slot| regions.decode(slot.load())).collect()));
-    crew.drain();
-    let markers: Vec<_> = crew.into_workers().collect();
-    pause.stats.workers = markers.len();
-    let (work, bytes) =
-        markers.iter().fold((0, 0), |(work, bytes), marker| (work + marker.work, bytes + marker.bytes));
+    crew.leader.accept(Grey::Objects(slots.iter().filter_map(|slot| regions.decode(slot.load())).collect()));
+    let places = [gc.lifecycle.old_places(), vec![Place::Nursery]].concat();
+    let mut references = References::new(places, true);
+    references.process(gc, &mut crew, &watching);
+    let places: Vec<_> = in_use.iter().copied().map(Place::Region).chain([Place::Nursery]).collect();
+    // SAFETY: what the mark did not reach is dead, and nothing has moved yet.
+    unsafe { gc.lifecycle.bury(gc, &places, |object| crew.leader.survivor(object)) };
+    let (mut work, mut bytes) = (0, 0);
+    for (index, mut marker) in crew.into_workers().enumerate() {
+        pause.stats.workers = index + 1;
+        (work, bytes) = (work + marker.work, bytes + marker.bytes);
+        pinned.append(&mut marker.pinned);
+    }
 
+    // Again, for the objects that were kept for their finalizers.
+    let mut roots = gc.roots.gather(pause, RootScope::All, &[]);
+    // SAFETY: an `ObjectRef` is one word that holds a reference.
+    roots.slots.extend(
+        references.to_enqueue.iter_mut().map(|object| unsafe { Slot::at(Address::of(&raw mut *object)) }),
+    );
+    compact(gc, &in_use, roots.slots, &pinned);
+    gc.roots.age(regions);
+    let stats = &mut references.stats;
+    stats.ownable_synchronizer_nursery_survived = 0;
+    let thorough = last_resort || stats.soft_reference_stats.candidates + stats.unfinalized_enqueued == 0;
+    references.finish(pause);
+    gc.policy.lock().after_full(work, bytes, gc.external.outstanding(), thorough);
+}
+
+/// Slides the marked objects, and leaves every region of `in_use` old or free.
+fn compact(gc: &Collector, in_use: &[RegionIndex], mut roots: Vec<Slot>, pinned: &[ObjectRef]) {
     let _span = tracing::debug_span!("compact").entered();
+    let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let slide =
         Slide { regions, live: memory.next_marks(), grows: memory.finished_marks(), bases: memory.log_bits };
-    let (large, small): (Vec<_>, Vec<_>) =
-        in_use.iter().partition(|&&region| regions.state(region).any(State::LARGE));
-    small.iter().for_each(|&region| regions.add_flags(region, State::EVACUATING));
+    let pinned: HashSet<_> = pinned.iter().map(|object| regions.index_of(object.address())).collect();
+    let (moving, staying): (Vec<_>, Vec<_>) = in_use
+        .iter()
+        .partition(|&region| regions.info(*region).usage() == Usage::Movable && !pinned.contains(region));
+    for &region in &moving {
+        regions.add_flags(region, State::EVACUATING);
+        slide.grows.fill_blocks(regions.span(region), false);
+    }
     // Dealt in turn, so that all lanes fill the bottom of the heap.
-    let count = (small.len() / MIN_LANE).clamp(1, gc.gang.size()).min(small.len());
+    let count = (moving.len() / MIN_LANE).clamp(1, gc.gang.size()).min(moving.len());
     let lanes: Vec<Vec<_>> =
-        (0..count).map(|lane| small.iter().copied().skip(lane).step_by(count).collect()).collect();
+        (0..count).map(|lane| moving.iter().copied().skip(lane).step_by(count).collect()).collect();
     let filled = Mutex::new(Vec::new());
     gc.gang.for_each(count, |lane| {
         let planned = slide.plan(&lanes[lane]);
         filled.lock().extend(planned);
     });
-    gc.lifecycle.before_slide(gc, slide);
+    gc.lifecycle.relocate(regions, |object| slide.destination(object));
 
-    // SAFETY: a large region starts with its object.
-    let large_object = |region| unsafe { ObjectRef::at(regions.span(region).start) };
-    let (large, dead): (Vec<_>, Vec<_>) =
-        large.into_iter().partition(|&region| slide.is_live(large_object(region)));
-    gc.gang.for_each(count + large.len(), |job| match lanes.get(job) {
+    gc.gang.for_each(count + staying.len(), |job| match lanes.get(job) {
         Some(lane) => slide.slide(lane),
-        None => large_object(large[job - count]).visit_slots(|slot| slide.update(slot)),
+        None => slide.slide(&[staying[job - count]]),
     });
+    // Updating a slot twice would move its referent twice.
+    roots.sort_unstable();
+    roots.dedup();
     roots.iter().for_each(|&slot| slide.update(slot));
 
-    for &region in small.iter().chain(&large) {
-        space.clear_tables(region);
-    }
-    for region in large {
-        regions.set_state(region, State::OLD | State::LARGE);
-        memory.log_bits.fill_blocks(regions.extent(region), true);
-        memory.finished_marks().set(regions.span(region).start);
-    }
+    moving.iter().for_each(|&region| space.clear_tables(region));
     for filled in filled.into_inner().into_iter().filter(|filled| !filled.is_empty()) {
-        settle(space, filled, gc.meters.clock());
+        settle(gc, regions.index_of(filled.start), &[filled]);
     }
-    for region in small.into_iter().filter(|&region| regions.state(region).any(State::EVACUATING)).chain(dead)
-    {
-        // SAFETY: whatever lived there has moved, and every reference to it has been updated.
-        unsafe { space.release(region) };
+    let mut empty: Vec<_> =
+        moving.into_iter().filter(|&region| regions.state(region).any(State::EVACUATING)).collect();
+    for region in staying {
+        let live: Vec<_> = slide.live.runs(regions.span(region), true).collect();
+        space.clear_tables(region);
+        if live.is_empty() { empty.push(region) } else { settle(gc, region, &live) }
     }
-    gc.roots.age(regions);
-    gc.policy.lock().after_full(work, bytes, gc.external.outstanding());
+    // SAFETY: whatever lived there has moved, and every reference to it has been updated.
+    empty.into_iter().for_each(|region| unsafe { space.release(region) });
 }
 
-/// Makes an old region of one whose front is `filled`.
-fn settle(space: &Space, filled: Span, clock: u64) {
-    let (memory, regions) = (&space.memory, space.memory.regions);
-    let region = regions.index_of(filled.start);
-    if regions.state(region).any(State::YOUNG) {
-        regions.info(region).add_objects(filled.len(), clock);
+/// Makes an old region of one whose tables are clear and whose objects are `live`.
+fn settle(gc: &Collector, region: RegionIndex, live: &[Span]) {
+    let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
+    let state = regions.state(region);
+    memory.old_maps(false).for_each(|map| live.iter().for_each(|&run| map.fill(run, true)));
+    if state.any(State::LARGE) {
+        memory.log_bits.fill_blocks(regions.extent(region), true);
+        return regions.set_state(region, State::OLD | State::LARGE);
+    }
+    if state.any(State::YOUNG) {
+        regions.info(region).add_objects(regions.size(), gc.meters.clock());
     }
     regions.set_state(region, State::OLD);
-    memory.finished_marks().fill(filled, true);
-    memory.log_bits.fill(filled, true);
-    let usable = space.measure_holes(region).usable;
-    space
-        .old
-        .recycle((usable >= MIN_RECYCLED).then(|| FreeList { span: regions.span(region), bytes: usable }));
+    space.list_holes(region, space.measure_holes(region).usable);
 }

@@ -14,7 +14,7 @@ const MAX_FRUITLESS: u32 = 3;
 #[derive(Default)]
 pub(super) struct Control {
     safepoints: AtomicU64,
-    fulls: AtomicU64,
+    last_resorts: AtomicU64,
 }
 
 impl Inside<'_> {
@@ -75,8 +75,9 @@ impl Inside<'_> {
 
     fn full(self, cause: Cause) -> bool {
         self.lead(CollectionKind::Full, cause, |pause| {
-            collect_full(pause);
-            self.gc.control.fulls.fetch_add(1, Ordering::Relaxed);
+            let last_resort = cause == Cause::LowMemory;
+            collect_full(pause, last_resort);
+            self.gc.control.last_resorts.fetch_add(last_resort.into(), Ordering::Relaxed);
         })
     }
 
@@ -141,12 +142,12 @@ impl Inside<'_> {
         if has_room(failed) {
             return true;
         }
-        let fulls = gc.control.fulls.load(Ordering::Relaxed);
+        let fulls = gc.control.last_resorts.load(Ordering::Relaxed);
+        let queued = || gc.history.totals().references.unfinalized_enqueued;
+        let queued_before = queued();
         let evacuate = |ample: bool| {
             // Each round uses up a candidate, and only a sweep makes more.
-            while !has_room(ample)
-                && gc.cycle.phase() != Phase::Sweeping
-                && !gc.policy.lock().candidates.is_empty()
+            while !has_room(ample) && gc.cycle.allows_evacuation() && !gc.policy.lock().candidates.is_empty()
             {
                 self.collect(CollectionKind::Partial, Cause::LowMemory);
             }
@@ -166,7 +167,12 @@ impl Inside<'_> {
         // If the last full collection was fruitless, nothing less will do.
         let fruitless = || gc.policy.lock().sizing.fruitless;
         if fruitless() != 0 || !without_full() {
-            while gc.control.fulls.load(Ordering::Relaxed) == fulls && !self.full(Cause::LowMemory) {}
+            while gc.control.last_resorts.load(Ordering::Relaxed) == fulls && !self.full(Cause::LowMemory) {}
+            // Objects that waited for their finalizers are garbage only now.
+            if !has_room(true) && queued() != queued_before {
+                self.outside(|| gc.finalizer.catch_up());
+                self.collect(CollectionKind::Full, Cause::LowMemory);
+            }
             if fruitless() >= MAX_FRUITLESS {
                 gc.meters.refuse_next();
             }
@@ -180,7 +186,7 @@ impl Inside<'_> {
         let gc = self.gc;
         if gc.policy.lock().sizing.external_allowances(gc.external.outstanding()) >= 2 {
             self.finish_cycle();
-            self.outside(|| gc.finalizer.wait_briefly());
+            self.outside(|| gc.finalizer.catch_up());
         }
     }
 
@@ -198,6 +204,13 @@ impl Inside<'_> {
                 take()
             });
         if reserved { Ok(()) } else { Err(AllocError::OutOfMemory) }
+    }
+
+    /// The safepoint before a raw allocation.
+    #[inline]
+    pub fn prepare(self, size: usize) -> Result<(), AllocError> {
+        self.poll();
+        if self.gc.is_large(size) { self.reserve(size) } else { Ok(()) }
     }
 
     /// Runs `attempt` until it finds room, collecting in between.

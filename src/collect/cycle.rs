@@ -12,12 +12,14 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::conservative::ObjectStarts;
 use super::mark::{Grey, Marker};
 use super::policy::Policy;
-use super::{Inside, Pause, RootScope};
+use super::references::{Discovered, References, Stage};
+use super::{Collector, Inside, Pause, RootScope};
 use crate::object::{ObjectRef, Slot, Span, WORD};
-use crate::space::{Recorder, RegionIndex, Space, State};
-use crate::sync::{AbortOnPanic, AtomicI64, AtomicU8, AtomicU64, Mutex, Ordering};
+use crate::space::{Recorder, RegionIndex, Space, State, Usage};
+use crate::sync::{AbortOnPanic, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, Mutex, Ordering};
 use crate::threads::Worker;
 
 /// Work below this is not worth setting up a slice for.
@@ -78,6 +80,13 @@ pub(crate) struct Cycle {
     /// Cycles that have ended, or that a full collection has overtaken.
     ended: AtomicU64,
     queues: Mutex<Queues>,
+    /// Locked before `queues`.
+    references: Mutex<References>,
+    /// A copy of their stage, for mutators.
+    stage: AtomicU8,
+    /// Soft references below this age are strong.
+    soft_age: AtomicUsize,
+    starts: Mutex<ObjectStarts>,
     /// Work that each byte allocated owes, as the bits of an `f64`. Zero when there is none to do.
     rate: AtomicU64,
     /// Work owed and not yet done. The background thread usually keeps it negative.
@@ -96,6 +105,36 @@ impl Cycle {
 
     fn set_phase(&self, phase: Phase) {
         self.phase.store(phase as u8, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn stage(&self) -> Stage {
+        Stage::ALL[usize::from(self.stage.load(Ordering::Relaxed))]
+    }
+
+    /// Whether old objects may move. Past its first stage, a mark keeps tables of their addresses.
+    pub(super) fn allows_evacuation(&self) -> bool {
+        self.phase() != Phase::Sweeping && self.stage() == Stage::Trace
+    }
+
+    pub(super) fn soft_age(&self) -> usize {
+        self.soft_age.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_soft_age(&self, age: usize) {
+        self.soft_age.store(age, Ordering::Relaxed);
+    }
+
+    /// The old object that an ambiguous word points into, unless the running mark has reached it. Such an
+    /// object has been where it is since the mark began, so the starts that are cached stay right.
+    pub(super) fn resolve_unmarked(&self, space: &Space, word: usize) -> Option<ObjectRef> {
+        let regions = space.memory.regions;
+        let marked = space.memory.next_marks().get(regions.mark_address(regions.contain(word)?));
+        if marked || self.stage().is_clearing() {
+            None
+        } else {
+            self.starts.lock().resolve(space, word, State::OLD)
+        }
     }
 
     pub(super) fn ended(&self) -> u64 {
@@ -140,30 +179,35 @@ impl Cycle {
         !self.queues.lock().unscanned.is_empty()
     }
 
+    /// Whether the mark's current stage has no work left.
     pub(super) fn is_mark_done(&self) -> bool {
-        let queues = self.queues.lock();
-        self.phase() == Phase::Marking
-            && queues.busy == 0
-            && queues.grey.is_empty()
-            && queues.unscanned.is_empty()
+        self.phase() == Phase::Marking && {
+            let (references, queues) = (self.references.lock(), self.queues.lock());
+            queues.busy == 0
+                && queues.grey.is_empty()
+                && queues.unscanned.is_empty()
+                && !references.has_work()
+        }
     }
 
     /// Takes the snapshot. The nursery must be empty.
     pub(super) fn start(&self, pause: &mut Pause<'_>, policy: &mut Policy) {
         let gc = pause.gc;
         let (memory, regions) = (&gc.space.memory, gc.space.memory.regions);
-        let small: Vec<_> =
-            memory.all_regions().filter(|&region| regions.state(region).is_old_small()).collect();
+        let movable =
+            |region| regions.state(region).is_old_small() && regions.info(region).usage() == Usage::Movable;
+        let small: Vec<_> = memory.all_regions().filter(|&region| movable(region)).collect();
         gc.space.remembered.track(
             regions,
             memory.finished_side().other(),
             &small,
             policy.sizing.start_mark(memory.used()),
         );
-        let roots = gc.roots.gather(pause, RootScope::All);
+        let roots = gc.roots.gather(pause, RootScope::All, &[]);
+        *self.references.lock() = References::new(Vec::new(), true);
         let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
         let mut queues = self.queues.lock();
-        queues.grey.extend(roots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
+        queues.grey.extend(roots.slots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
         queues.marked = Marked::default();
         self.set_phase(Phase::Marking);
         pause.stats.started_mark = true;
@@ -173,15 +217,24 @@ impl Cycle {
     pub(super) fn close(&self, pause: &mut Pause<'_>, budget: Duration) {
         let gc = pause.gc;
         let (space, memory) = (&gc.space, &gc.space.memory);
-        while !self.is_mark_done() {
-            if pause.started.elapsed() > budget {
-                pause.stats.overran = true;
-                return;
+        loop {
+            while !self.is_mark_done() {
+                if pause.started.elapsed() > budget {
+                    pause.stats.overran = true;
+                    return;
+                }
+                self.mark_some(pause.leader, MIN_SLICE, &|| false);
             }
-            self.scan_unscanned(space).or_else(|| self.mark(space, MIN_SLICE, &|| false));
+            let mut references = self.references.lock();
+            references.set_places(gc.lifecycle.old_places());
+            if !references.advance(gc) {
+                break;
+            }
+            self.stage.store(references.stage as u8, Ordering::Relaxed);
         }
+        self.take_references().finish(pause);
         memory.swap_sides();
-        space.old.reset();
+        space.reset_free_lists();
         let mut unswept: Vec<_> = memory.regions_with(State::OLD).collect();
         unswept.reverse();
         gc.policy.lock().after_mark(self.marked(), gc.external.outstanding());
@@ -197,20 +250,53 @@ impl Cycle {
         self.ended.fetch_add(1, Ordering::Relaxed);
     }
 
+    fn take_references(&self) -> References {
+        self.stage.store(Stage::Trace as u8, Ordering::Relaxed);
+        *self.starts.lock() = ObjectStarts::default();
+        std::mem::take(&mut self.references.lock())
+    }
+
     /// Drops all work, for a full collection.
-    pub(super) fn abandon(&self) {
+    pub(super) fn abandon(&self, pause: &mut Pause<'_>) {
+        // Mutators may have seen references as cleared, so from here on the mark has to keep its word.
+        if self.stage() >= Stage::Clear {
+            self.close(pause, Duration::MAX);
+        }
+        self.take_references();
         *self.queues.lock() = Queues::default();
         self.end();
     }
 
+    /// Does one piece of any kind of the mark's work. Returns the work done, if there was any.
+    fn mark_some(&self, inside: Inside<'_>, budget: usize, interrupted: &dyn Fn() -> bool) -> Option<usize> {
+        (self.scan_unscanned(&inside.gc.space))
+            .or_else(|| self.mark(inside.gc, budget, interrupted))
+            .or_else(|| self.process_references(inside))
+    }
+
+    fn marker<'a>(&self, gc: &'a Collector) -> Marker<'a> {
+        Marker::global(gc, Discovered::new(self.soft_age(), self.stage() != Stage::Trace))
+    }
+
+    fn process_references(&self, inside: Inside<'_>) -> Option<usize> {
+        if self.stage() == Stage::Trace {
+            return None;
+        }
+        let (mut marker, mut references) = (self.marker(inside.gc), self.references.lock());
+        let work = references.work(inside.gc, &mut marker, MIN_SLICE);
+        self.push_grey(marker.surrender());
+        inside.enqueue(std::mem::take(&mut references.to_enqueue));
+        (work != 0).then_some(work)
+    }
+
     /// Marks for about `budget` of work, or until `interrupted`. Returns the work done, if there was any.
-    fn mark(&self, space: &Space, budget: usize, interrupted: &dyn Fn() -> bool) -> Option<usize> {
-        let started = Instant::now();
-        let mut marker = Marker::global(space);
+    fn mark(&self, gc: &Collector, budget: usize, interrupted: &dyn Fn() -> bool) -> Option<usize> {
         let mut queues = self.queues.lock();
-        marker.accept(queues.grey.pop()?);
+        let grey = queues.grey.pop()?;
         queues.busy += 1;
         drop(queues);
+        let (started, mut marker) = (Instant::now(), self.marker(gc));
+        marker.accept(grey);
         for steps in 1.. {
             if !marker.step() {
                 let Some(grey) = self.queues.lock().grey.pop() else { break };
@@ -227,6 +313,7 @@ impl Cycle {
                 }
             }
         }
+        self.references.lock().absorb(&mut marker.discovered);
         let mut queues = self.queues.lock();
         queues.grey.extend(marker.surrender());
         queues.busy -= 1;
@@ -284,14 +371,13 @@ impl Cycle {
 impl Inside<'_> {
     /// Does about `budget` of whatever work is pending. It moves nothing, so allocation can call it.
     pub(super) fn slice(self, budget: usize) -> Slice {
-        let (cycle, space) = (&self.gc.cycle, &self.gc.space);
+        let cycle = &self.gc.cycle;
         let _span = tracing::trace_span!("slice", phase = ?cycle.phase()).entered();
         let interrupted = || self.thread.must_stop();
         let mut done = 0;
         AbortOnPanic::run(|| {
             while done < budget && (done == 0 || !interrupted()) {
-                let work = (cycle.scan_unscanned(space))
-                    .or_else(|| cycle.mark(space, budget - done, &interrupted))
+                let work = (cycle.mark_some(self, budget - done, &interrupted))
                     .or_else(|| self.sweep_some())
                     .or_else(|| self.gc.tidy());
                 let Some(work) = work else { break };

@@ -1,13 +1,11 @@
 //! Totals that any thread can read without a lock, and listeners that hear of each pause.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use crossbeam_epoch::{self as epoch, Atomic, Owned};
 
 use super::{Collector, Inside, Phase};
 use crate::space::BLOCK;
 use crate::stats::{CollectionStats, HeapStats};
-use crate::sync::{Arc, Mutex, Ordering};
+use crate::sync::{Arc, Mutex, Ordering, survive_panic};
 
 type Listener = Arc<dyn Fn(&CollectionStats) + Send + Sync>;
 
@@ -86,8 +84,7 @@ impl Inside<'_> {
                 crate::os::print_line(format_args!("{stats}"));
             }
             for listener in listeners {
-                // The panic hook has reported it, and the collection that led here must still finish.
-                let _ = catch_unwind(AssertUnwindSafe(|| listener(stats)));
+                survive_panic(|| listener(stats));
             }
         });
     }

@@ -6,8 +6,11 @@
 
 use std::ops::Range;
 
-use crate::object::{Address, ObjectRef, Slot};
-use crate::space::{Bitmap, Recorder, Regions, Space, State};
+use super::Collector;
+use super::conservative::{ObjectStarts, hold_region};
+use super::references::{Discovered, Liveness};
+use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
+use crate::space::{Bitmap, Recorder, Regions, State};
 use crate::threads::Worker;
 
 /// Objects or elements in one step.
@@ -47,6 +50,7 @@ pub(super) fn split_range(range: &mut Range<usize>, quantum: usize) -> Option<Ra
 }
 
 pub(super) struct Marker<'a> {
+    gc: &'a Collector,
     regions: Regions,
     marks: Bitmap,
     /// The regions whose objects are marked.
@@ -57,22 +61,30 @@ pub(super) struct Marker<'a> {
     /// Objects marked, and a fraction for each element scanned.
     pub work: usize,
     pub bytes: usize,
+    pub discovered: Discovered,
+    /// In a full collection, the objects that conservative objects point into.
+    pub pinned: Vec<ObjectRef>,
+    starts: ObjectStarts,
 }
 
 impl<'a> Marker<'a> {
     /// Marks old objects, and builds the next remembered sets.
-    pub fn global(space: &'a Space) -> Self {
-        Self::new(space, State::OLD, true)
+    pub fn global(gc: &'a Collector, discovered: Discovered) -> Self {
+        Self::new(gc, discovered, State::OLD, true)
     }
 
     /// Marks young objects too, for a full collection.
-    pub fn full(space: &'a Space) -> Self {
-        Self::new(space, State::OLD | State::YOUNG, false)
+    pub fn full(gc: &'a Collector, discovered: Discovered) -> Self {
+        Self::new(gc, discovered, State::OLD | State::YOUNG, false)
     }
 
-    fn new(space: &'a Space, traced: State, record: bool) -> Self {
-        let memory = &space.memory;
+    fn new(gc: &'a Collector, discovered: Discovered, traced: State, record: bool) -> Self {
+        let (space, memory) = (&gc.space, &gc.space.memory);
         Self {
+            gc,
+            discovered,
+            pinned: Vec::new(),
+            starts: ObjectStarts::default(),
             regions: memory.regions,
             marks: memory.next_marks(),
             traced,
@@ -102,6 +114,10 @@ impl<'a> Marker<'a> {
             return;
         }
         let (span, descriptor) = (object.span(), object.descriptor());
+        // References are counted, so of two markers that race for one, only one goes on.
+        if descriptor.special != Special::None && !self.marks.test_and_set(span.start) {
+            return;
+        }
         // A hash word can take a small object past the limit, so the state decides.
         if span.len() > self.regions.max_small() && self.regions.state_at(span.start).any(State::LARGE) {
             self.marks.set(span.start);
@@ -110,6 +126,9 @@ impl<'a> Marker<'a> {
         }
         self.work += 1;
         self.bytes += span.len();
+        if self.discovered.watching {
+            self.discovered.reached.push(object);
+        }
         if descriptor.irregular {
             self.scan_irregular(object);
         } else {
@@ -119,7 +138,15 @@ impl<'a> Marker<'a> {
 
     #[inline(never)]
     fn scan_irregular(&mut self, object: ObjectRef) {
-        let range = object.visit_fields(object.descriptor(), |slot| self.visit(slot));
+        let range = match object.descriptor().special {
+            Special::None => object.visit_fields(object.descriptor(), |slot| self.visit(slot)),
+            Special::Conservative => 0..object.ambiguous_words().len() / WORD,
+            _ => {
+                // SAFETY: the other kinds are references.
+                let strong = self.discovered.add(self.regions, unsafe { ReferenceObject::new(object) });
+                return strong.for_each(|slot| self.visit(slot));
+            }
+        };
         if range.len() > QUANTUM / 8 {
             self.arrays.push((object, range));
         } else {
@@ -129,13 +156,46 @@ impl<'a> Marker<'a> {
 
     fn scan_elements(&mut self, array: ObjectRef, range: Range<usize>) {
         self.work += range.len().div_ceil(4);
-        array.visit_elements(range, |slot| self.visit(slot));
+        if array.descriptor().special != Special::Conservative {
+            return array.visit_elements(range, |slot| self.visit(slot));
+        }
+        let words = Span::new(array.ambiguous_words().start + range.start * WORD, range.len() * WORD);
+        let (space, cycle) = (&self.gc.space, &self.gc.cycle);
+        // SAFETY: they are words of the object.
+        for word in unsafe { words.slots() }.map(Slot::load) {
+            if self.traced.any(State::YOUNG) {
+                let hit = self.starts.resolve(space, word, self.traced);
+                self.pinned.extend(hit);
+                self.stack.extend(hit);
+            } else {
+                hold_region(space, word);
+                self.stack.extend(cycle.resolve_unmarked(space, word));
+            }
+        }
     }
 
     /// Gives up all that is still grey.
     pub fn surrender(&mut self) -> impl Iterator<Item = Grey> {
         let objects = (!self.stack.is_empty()).then(|| Grey::Objects(std::mem::take(&mut self.stack)));
         self.arrays.drain(..).map(|(array, range)| Grey::Elements(array, range)).chain(objects)
+    }
+}
+
+impl Liveness for Marker<'_> {
+    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
+        let collected = self.regions.state_at(object.address()).any(self.traced);
+        (!collected || self.marks.get(object.address())).then_some(object)
+    }
+
+    fn keep(&mut self, holder: Option<ObjectRef>, slot: Slot) {
+        match holder {
+            Some(_) => self.visit(slot),
+            None => self.stack.extend(self.regions.decode(slot.load())),
+        }
+    }
+
+    fn discovered(&mut self) -> &mut Discovered {
+        &mut self.discovered
     }
 }
 

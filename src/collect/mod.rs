@@ -12,7 +12,8 @@
 //! 4. The [`mark`] runs beside the mutators, in slices ([`cycle`]), on the [`background`] thread and on
 //!    threads that allocate. The barrier keeps the snapshot whole. The mark also builds the inter-region
 //!    remembered sets.
-//! 5. A short pause closes the mark, and swaps the two mark maps.
+//! 5. A short pause closes the mark, and swaps the two mark maps. If there are many weak [`references`] or
+//!    finalizers to deal with first, that too is done in slices, between a few such pauses.
 //! 6. The [`sweep`], again in slices, frees empty regions, puts the holes of dense ones on free lists, and
 //!    offers sparse ones as candidates.
 //! 7. While candidates are worth it, each scavenge is a partial collection, which also evacuates as many as
@@ -29,17 +30,21 @@ mod allocate;
 mod background;
 mod barrier;
 mod compact;
+mod conservative;
 mod control;
 mod copy_forward;
 mod cycle;
+mod ephemerons;
 mod finalizer;
 mod history;
 mod lifecycle;
 mod mark;
+mod monitors;
 mod mutator;
 mod pause;
 mod policy;
 mod probe;
+mod references;
 mod roots;
 mod scavenge;
 mod sweep;
@@ -47,18 +52,21 @@ mod sweep;
 pub use allocate::AllocError;
 pub(crate) use barrier::Dirty;
 pub(crate) use cycle::Phase;
+pub(crate) use lifecycle::What;
+pub(crate) use monitors::{MonitorEntry, MonitorState};
 pub(crate) use mutator::{Inside, MutatorThread};
 pub(crate) use pause::Pause;
 pub(crate) use policy::ExternalBytes;
 pub use roots::RootSource;
-pub(crate) use roots::{Frame, RootCell, RootScope, StackCell};
+pub(crate) use roots::{Frame, RangeCell, RootCell, RootScope, StackCell};
 
 use std::io;
 use std::time::Instant;
 
 use crate::config::Settings;
+use crate::object::TypeDescriptor;
 use crate::space::Space;
-use crate::sync::{Arc, AtomicU64, Mutex, Ordering, Weak};
+use crate::sync::{Arc, AtomicU64, Event, Mutex, Ordering, Weak};
 use crate::threads::{Gang, World};
 
 /// Tells heaps apart, even one that has reused a dropped heap's memory.
@@ -88,6 +96,12 @@ pub(crate) struct Collector {
     pub lifecycle: lifecycle::Lifecycle,
     pub finalizer: finalizer::Finalizer,
     pub external: Arc<ExternalBytes>,
+    /// Signalled when references have been linked into queues.
+    pub enqueued: Event,
+    /// Descriptors made at run time.
+    #[expect(clippy::vec_box, reason = "headers point at the descriptors")]
+    pub types: Mutex<Vec<Box<TypeDescriptor>>>,
+    monitors: monitors::Monitors,
     gang: Gang,
     /// Locked by the leader of a pause, and briefly by slices and queries.
     policy: Mutex<policy::Policy>,
@@ -111,7 +125,10 @@ impl Collector {
             cycle: Default::default(),
             history: Default::default(),
             lifecycle: Default::default(),
-            finalizer: Default::default(),
+            finalizer: finalizer::Finalizer::new(&settings, Weak::clone(this)),
+            enqueued: Event::default(),
+            types: Mutex::default(),
+            monitors: Default::default(),
             external: Default::default(),
             gang: Gang::new(settings.threads),
             policy: Mutex::new(policy::Policy::new(&settings, space.memory.limit())),
@@ -128,8 +145,15 @@ impl Collector {
         Ok(collector)
     }
 
+    pub fn share(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a collector is only reached through its `Arc`")
+    }
+
     /// Ends the heap's threads and drops the values that its objects own. No thread may enter again.
     pub fn shut_down(&self) {
+        if !self.finalizer.start_closing() {
+            return;
+        }
         self.background.shut_down();
         self.gang.shut_down();
         self.world.for_each(|thread| {
@@ -137,7 +161,8 @@ impl Collector {
             let mut local = std::mem::take(unsafe { thread.local() });
             self.lifecycle.adopt(&mut local.watched);
         });
-        self.lifecycle.bury_all(self);
-        self.finalizer.shut_down();
+        // SAFETY: as above.
+        unsafe { self.lifecycle.bury_all(self) };
+        self.finalizer.close();
     }
 }

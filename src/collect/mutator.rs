@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, UnsafeCell};
 
+use super::lifecycle::Watch;
 use super::{Collector, Dirty, Frame, HeapId, RootCell, StackCell};
 use crate::object::{ObjectRef, Slot, Span};
 use crate::space::{Bitmap, Regions, Tlh};
@@ -21,11 +22,16 @@ pub(crate) struct Local {
     pub snapshot: Vec<ObjectRef>,
     pub roots: Vec<Arc<RootCell>>,
     pub stacks: Vec<Arc<StackCell>>,
-    pub watched: Vec<ObjectRef>,
+    pub watched: Vec<Watch>,
+    /// What the registers and the native stack held when the thread last stopped, of words that lie in the
+    /// heap. A copy, since a blocked thread goes on using its stack.
+    pub stack_words: Vec<usize>,
     /// Zeroed, armed regions that `reserve` set aside for a large object.
     pub reserved: Span,
     /// The size of an allocation that failed, for the next safepoint to make room for.
     pub failed: Option<usize>,
+    /// Bytes taken from the heap and not yet paid for in collector work.
+    pub unpaid: usize,
     /// Doubles with each refill and halves at each pause, so that a quiet thread holds little.
     pub tlh_size: usize,
 }
@@ -37,6 +43,8 @@ pub(crate) struct MutatorState {
     pub log_bits: Bitmap,
     /// The innermost scope of local roots.
     pub frames: Cell<*const Frame>,
+    /// Where the part of the native stack that is scanned conservatively ends. Zero if none is.
+    stack_base: Cell<usize>,
     pub heap: HeapId,
     pub regions: Regions,
     /// Set on entering, cleared by the idle detector. A hint, so always relaxed.
@@ -76,7 +84,8 @@ pub(crate) struct Inside<'a> {
 
 impl Collector {
     pub fn register(&self, name: String) -> Arc<MutatorThread> {
-        self.world.register(name, || MutatorState {
+        let thread = self.world.register(name, || MutatorState {
+            stack_base: Cell::new(0),
             tlh: Tlh::default(),
             log_bits: self.space.memory.log_bits,
             frames: Cell::new(std::ptr::null()),
@@ -84,7 +93,29 @@ impl Collector {
             regions: self.space.memory.regions,
             entered: AtomicBool::new(false),
             local: UnsafeCell::default(),
-        })
+        });
+        if self.settings.stress != 0 {
+            thread.request_poll();
+        }
+        thread
+    }
+
+    /// Runs `body` inside the heap.
+    ///
+    /// # Safety
+    /// As for [`Self::enter`]; `body` must not let the `Inside` escape.
+    #[inline(always)]
+    pub unsafe fn stay<R>(&self, thread: &MutatorThread, body: impl FnOnce(Inside<'_>) -> R) -> R {
+        struct Leave<'a>(Inside<'a>);
+        impl Drop for Leave<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.leave();
+            }
+        }
+        // SAFETY: the caller's promise, and `Leave` ends the stay.
+        let stay = Leave(unsafe { self.enter(thread) });
+        body(stay.0)
     }
 
     /// Enters the heap, without collecting.
@@ -127,6 +158,7 @@ impl Inside<'_> {
     pub fn yield_to_pause(self) {
         let Collector { world, gang, .. } = self.gc;
         if self.thread.must_stop() {
+            self.save_stack();
             // Counted before checking in, or the leader might wake a helper that has no core.
             gang.stand_by(|| {
                 world.leave(self.thread);
@@ -144,9 +176,39 @@ impl Inside<'_> {
                 unsafe { self.0.gc.enter(self.0.thread) };
             }
         }
+        self.save_stack();
         self.leave();
         let _reenter = Reenter(self);
         body()
+    }
+
+    /// Sets where conservative scanning of this thread's stack ends, or switches it off with zero. Returns
+    /// the previous setting.
+    ///
+    /// # Safety
+    /// At each safepoint until it is changed, `base` is in a caller's frame on the stack then in use.
+    pub unsafe fn set_stack_base(self, base: usize) -> usize {
+        if base == 0 {
+            self.with_local(|local| local.stack_words = Vec::new());
+        }
+        self.thread.stack_base.replace(base)
+    }
+
+    /// Called before anything that lets a pause run.
+    #[inline(always)]
+    pub(super) fn save_stack(self) {
+        let (base, regions) = (self.thread.stack_base.get(), &self.thread.regions);
+        if base != 0 {
+            self.with_local(|Local { stack_words, .. }| {
+                stack_words.clear();
+                // SAFETY: `set_stack_base` demands it.
+                unsafe {
+                    crate::os::scan_stack(base, &mut |word| {
+                        stack_words.extend(regions.contain(word).map(|at| at.0))
+                    })
+                };
+            });
+        }
     }
 
     /// `use_local` must not reach a safepoint or call this again.

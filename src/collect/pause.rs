@@ -13,6 +13,7 @@ use crate::threads::Stopped;
 /// Proof that the world is stopped, and the record of what is done meanwhile.
 pub(crate) struct Pause<'a> {
     pub gc: &'a Collector,
+    pub leader: Inside<'a>,
     pub stats: CollectionStats,
     pub started: Instant,
     stopped: Stopped<'a, MutatorState>,
@@ -23,7 +24,7 @@ impl Pause<'_> {
         self.stopped.threads()
     }
 
-    fn take_from_threads(&self) {
+    pub(super) fn take_from_threads(&self) {
         let gc = self.gc;
         let mut remembered = gc.log.remembered.lock();
         for thread in self.threads() {
@@ -52,13 +53,19 @@ impl Inside<'_> {
     pub(super) fn lead(self, kind: CollectionKind, cause: Cause, body: impl FnOnce(&mut Pause<'_>)) -> bool {
         let gc = self.gc;
         let requested = Instant::now();
+        self.save_stack();
         let Some(stopped) = gc.world.try_stop(self.thread, complain) else {
             self.yield_to_pause();
             return false;
         };
         let stats = AbortOnPanic::run(|| {
-            let mut pause =
-                Pause { gc, stats: CollectionStats::new(kind, cause), started: Instant::now(), stopped };
+            let mut pause = Pause {
+                gc,
+                leader: self,
+                stats: CollectionStats::new(kind, cause),
+                started: Instant::now(),
+                stopped,
+            };
             let span = tracing::info_span!("pause", kind = tracing::field::Empty, %cause).entered();
             pause.stats.time_to_safepoint = pause.started - requested;
             pause.stats.used_before = gc.space.memory.used();
@@ -79,7 +86,11 @@ impl Inside<'_> {
             pause.stats.at = gc.created.elapsed();
             span.record("kind", tracing::field::debug(pause.stats.kind));
             gc.history.record(&mut pause.stats);
-            gc.verify.inspect(|verify| verify(&pause));
+            if let Some(verify) = gc.verify {
+                // The leader has stored to objects if it enqueued references.
+                pause.take_from_threads();
+                verify(&pause);
+            }
             pause.stats
         });
         gc.wake_background();

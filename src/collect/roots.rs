@@ -5,10 +5,12 @@
 //! cost a scavenge nothing.
 
 use std::cell::{Cell, OnceCell, UnsafeCell};
+use std::collections::HashMap;
 
+use super::conservative::ObjectStarts;
 use super::mutator::Local;
 use super::{HeapId, Inside, MutatorThread, Pause};
-use crate::object::{Address, ObjectRef, Slot, Tracer};
+use crate::object::{Address, ObjectRef, Slot, Span, Tracer};
 use crate::space::{Regions, State};
 use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, Ordering};
 
@@ -30,13 +32,19 @@ fn slot_of<T>(word: *const T) -> Slot {
     unsafe { Slot::at(Address::of(word)) }
 }
 
-/// A persistent root. Only the collector changes it.
+/// A persistent root, or a weak one. Only the collector changes it.
 pub(crate) struct RootCell {
     word: AtomicUsize,
+    pins: bool,
     pub heap: HeapId,
 }
 
 impl RootCell {
+    /// The collector does not know of it yet.
+    pub fn new(heap: HeapId, object: ObjectRef, pins: bool) -> Arc<Self> {
+        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins, heap })
+    }
+
     #[inline]
     pub fn slot(&self) -> Slot {
         slot_of(&self.word)
@@ -80,6 +88,20 @@ impl StackCell {
         // SAFETY: only pauses call this.
         unsafe { self.words() }.iter().map(|word| slot_of(word))
     }
+}
+
+/// Outside memory whose words are roots. It changes only from inside the heap, so never during a pause.
+pub(crate) struct RangeCell {
+    pub words: Mutex<Span>,
+    pub conservative: bool,
+}
+
+/// The roots of one collection.
+pub(crate) struct RootSet {
+    /// They stay valid until roots are next gathered, or the pause ends. Some point into `pinned`.
+    pub slots: Vec<Slot>,
+    /// Objects that must not move.
+    pub pinned: Vec<ObjectRef>,
 }
 
 /// Pushes, after dropping dead cells if the list would have to grow. The heap holds `shares` of each.
@@ -172,6 +194,10 @@ struct Lists {
     young_stacks: Vec<Arc<StackCell>>,
     stacks: Vec<Arc<StackCell>>,
     sources: Vec<Arc<dyn RootSource>>,
+    ranges: Vec<Arc<RangeCell>>,
+    /// The handles that keep the raw API's fixed objects alive.
+    fixed: HashMap<ObjectRef, Arc<RootCell>>,
+    permanent: Vec<Arc<RootCell>>,
 }
 
 #[derive(Default)]
@@ -188,19 +214,34 @@ impl Roots {
         lists.young_stacks.append(&mut local.stacks);
     }
 
-    /// The root slots, which stay valid until the next call or the end of the pause.
-    pub fn gather(&self, pause: &Pause<'_>, scope: RootScope) -> Vec<Slot> {
+    /// Makes a root of a cell that was not one.
+    pub(super) fn add(&self, regions: Regions, cell: &Arc<RootCell>) {
         let lists = &mut *self.0.lock();
-        let mut slots = Vec::new();
+        if is_young(regions, cell.slot()) { &mut lists.young_cells } else { &mut lists.old_cells }
+            .push(Arc::clone(cell));
+    }
+
+    /// `ambiguous` are further words to treat conservatively.
+    pub fn gather(&self, pause: &Pause<'_>, scope: RootScope, ambiguous: &[Slot]) -> RootSet {
+        let (lists, space) = (&mut *self.0.lock(), &pause.gc.space);
+        let (mut slots, mut pinned) = (Vec::new(), Vec::new());
+        let mut words: Vec<_> = ambiguous.iter().map(|slot| slot.load()).collect();
         for thread in pause.threads() {
             // SAFETY: a frame is linked only while it lives, and its thread is stopped.
             let frame = |frame: *const Frame| unsafe { frame.as_ref() };
             let frames = std::iter::successors(frame(thread.frames.get()), |inner| frame(inner.parent));
             frames.flat_map(Frame::slots).for_each(|slot| slots.push(slot));
+            // SAFETY: this thread leads the pause.
+            words.extend(&unsafe { thread.local() }.stack_words);
         }
         let mut gather_cells = |cells: &mut Vec<Arc<RootCell>>| {
             cells.retain(|cell| Arc::strong_count(cell) > 1);
-            slots.extend(cells.iter().map(|cell| cell.slot()));
+            for cell in cells {
+                match cell.pins {
+                    true => pinned.extend(space.memory.regions.decode(cell.slot().load())),
+                    false => slots.push(cell.slot()),
+                }
+            }
         };
         gather_cells(&mut lists.young_cells);
         lists.young_stacks.retain(|stack| Arc::strong_count(stack) > 2);
@@ -214,7 +255,20 @@ impl Roots {
         for source in &lists.sources {
             source.trace(&mut Tracer::new(&mut |slot| slots.push(slot)));
         }
-        slots
+        for range in &lists.ranges {
+            // SAFETY: whoever attached the range vouches for it.
+            let range_slots = unsafe { range.words.lock().slots() };
+            if range.conservative {
+                words.extend(range_slots.map(Slot::load))
+            } else {
+                slots.extend(range_slots)
+            }
+        }
+        let generations = if scope == RootScope::All { State::YOUNG | State::OLD } else { State::YOUNG };
+        let mut starts = ObjectStarts::default();
+        pinned.extend(words.into_iter().filter_map(|word| starts.resolve(space, word, generations)));
+        slots.extend(pinned.iter_mut().map(|object| slot_of(&raw mut *object)));
+        RootSet { slots, pinned }
     }
 
     /// Sets aside the cells that no longer refer to young objects. Only in a pause.
@@ -246,8 +300,8 @@ impl Roots {
 }
 
 impl Inside<'_> {
-    pub fn new_root(self, object: ObjectRef) -> Arc<RootCell> {
-        let cell = Arc::new(RootCell { word: AtomicUsize::new(object.to_word()), heap: self.gc.id });
+    pub fn new_root(self, object: ObjectRef, pins: bool) -> Arc<RootCell> {
+        let cell = RootCell::new(self.gc.id, object, pins);
         self.with_local(|local| push_pruning(&mut local.roots, Arc::clone(&cell), 1));
         cell
     }
@@ -260,6 +314,33 @@ impl Inside<'_> {
         });
         push_pruning(&mut self.gc.roots.0.lock().stacks, Arc::clone(&stack), 1);
         stack
+    }
+
+    /// Roots an object that never moves, under its address.
+    pub fn add_fixed(self, object: ObjectRef) {
+        let cell = self.new_root(object, false);
+        self.gc.roots.0.lock().fixed.insert(object, cell);
+    }
+
+    pub fn add_permanent(self, object: ObjectRef) {
+        let cell = self.new_root(object, false);
+        self.gc.roots.0.lock().permanent.push(cell);
+    }
+
+    pub fn is_fixed(self, object: ObjectRef) -> bool {
+        self.gc.roots.0.lock().fixed.contains_key(&object)
+    }
+
+    pub fn remove_fixed(self, object: ObjectRef) -> bool {
+        self.gc.roots.0.lock().fixed.remove(&object).is_some()
+    }
+
+    pub fn attach(self, range: Arc<RangeCell>) {
+        self.gc.roots.0.lock().ranges.push(range);
+    }
+
+    pub fn detach(self, range: &Arc<RangeCell>) {
+        self.gc.roots.0.lock().ranges.retain(|known| !Arc::ptr_eq(known, range));
     }
 
     // Sources come and go only from inside the heap, so never while a pause is using their slots.

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::barrier::Remembered;
+use super::conservative::hold_region;
 use super::copy_forward::{Evacuation, evacuate};
 use super::cycle::Unscanned;
 use super::policy::{Copied, Method, Policy, work};
@@ -38,6 +39,11 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     let remembered = gc.log.take(memory);
     pause.stats.scavenger.remembered_set_size = remembered.len() as u64;
 
+    for &word in &remembered.ambiguous {
+        memory.log_bits.set_alone(word.address());
+        hold_region(space, word.load());
+    }
+
     let automatic = request == Young::AsNeeded;
     let mut start_mark = request == Young::StartMark || (automatic && gc.is_mark_due(policy));
     if request == Young::Partial {
@@ -47,7 +53,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     let partial = request == Young::Partial || (automatic && !start_mark && gc.is_partial_due(policy));
     start_mark &= gc.cycle.phase() == Phase::Idle;
 
-    let mut roots = gc.roots.gather(pause, RootScope::Young);
+    let mut roots = gc.roots.gather(pause, RootScope::Young, &remembered.ambiguous);
     let mut predicted = None;
     let method = match request {
         Young::Promote if gc.settings.promote_in_place => Method::Promote,
@@ -59,7 +65,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
         Method::Copy => false,
         Method::Probe { limit } => {
             let started = Instant::now();
-            let survivors = probe(space, &roots, &remembered, limit);
+            let survivors = probe(space, &roots.slots, &remembered, limit);
             predicted = Some(survivors.work());
             policy.after_probe(nursery_bytes, &survivors, started.elapsed(), partial)
         }
@@ -75,7 +81,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
             Vec::new()
         };
         if !old.is_empty() {
-            roots = gc.roots.gather(pause, RootScope::All);
+            roots = gc.roots.gather(pause, RootScope::All, &remembered.ambiguous);
         }
         let evacuation = Evacuation {
             old: old.iter().map(|candidate| candidate.region).collect(),
@@ -102,9 +108,9 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
             pause.stats.kind = CollectionKind::Partial;
             pause.stats.old_regions = old.len();
             pause.stats.aborted = outcome.groups.iter().any(|group| group.failed_copied_objects != 0);
-            pause.stats.compact_groups = outcome.groups.into();
+            pause.stats.compact_groups = outcome.groups.to_vec();
         }
-        (stats.tenure_aggregate_bytes + stats.retained_bytes) as usize
+        outcome.grown
     };
 
     gc.roots.age(regions);
@@ -162,7 +168,7 @@ fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Reme
     }
     drop(recorder);
     policy.costs.rearm.observe(remembered.slots.len(), started.elapsed());
-    gc.lifecycle.after_promotion(gc);
+    gc.lifecycle.after_promotion(regions);
     policy.nursery.after_promotion();
     pause.stats.scavenger.promoted_in_place_bytes = bytes as u64;
     bytes

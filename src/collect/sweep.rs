@@ -1,9 +1,10 @@
 //! Acting on a finished mark, region by region, outside pauses.
 
+use super::lifecycle::Place;
 use super::policy::Candidate;
 use super::{Collector, Phase};
-use crate::object::Span;
-use crate::space::{BLOCK, FreeList, MIN_RECYCLED, RegionIndex, State};
+use crate::object::{ObjectRef, Span};
+use crate::space::{BLOCK, RegionIndex, State};
 
 /// The work of sweeping one bitmap word's worth of heap, in sixteenths.
 const BLOCK_WORK: usize = 4;
@@ -18,7 +19,11 @@ impl Collector {
         let (mut work, mut candidates) = (0, Vec::new());
         for &region in unswept {
             let (span, large) = (regions.span(region), regions.state(region).any(State::LARGE));
-            work += span.len() / BLOCK * BLOCK_WORK / 16 + self.lifecycle.sweep(self, region);
+            let survivor =
+                |object: ObjectRef| memory.finished_marks().get(object.address()).then_some(object);
+            // SAFETY: what the mark did not reach is dead, and its memory is not reused before this.
+            work += unsafe { self.lifecycle.bury(self, &[Place::Region(region)], survivor) };
+            work += span.len() / BLOCK * BLOCK_WORK / 16;
             let marked = if large { Span::new(span.start, BLOCK) } else { span };
             if memory.finished_marks().find(marked, true) == marked.end {
                 // SAFETY: the mark reached nothing here, and no remembered set names an unmarked holder.
@@ -51,13 +56,7 @@ impl Collector {
     pub(super) fn reuse_holes(&self, candidate: &Candidate) {
         let (space, memory) = (&self.space, &self.space.memory);
         space.remembered.take(memory.regions, memory.finished_side(), candidate.region);
-        if candidate.usable >= MIN_RECYCLED {
-            space
-                .old
-                .recycle([FreeList { span: memory.regions.span(candidate.region), bytes: candidate.usable }]);
-        } else {
-            space.old.add_dark_matter(memory, candidate.region, candidate.usable);
-        }
+        space.list_holes(candidate.region, candidate.usable);
     }
 
     /// Does one of the chores that follow a sweep. Returns the work done, if there was any.

@@ -39,6 +39,7 @@ pub struct Config {
     /// By variable name. Kept as text, so that one parser checks both the builder and the environment.
     values: BTreeMap<&'static str, String>,
     ignore_env: bool,
+    manual_finalizers: bool,
 }
 
 impl Config {
@@ -133,6 +134,14 @@ impl Config {
     /// Lets a scavenge tenure objects where they are. On by default. When off, the scavenger only copies.
     pub fn promote_in_place(self, on: bool) -> Self {
         self.set(&table::PROMOTE_IN_PLACE, on)
+    }
+
+    /// Keeps finalizers and drops in a queue until [`Mutator::run_finalizers`](crate::Mutator::run_finalizers)
+    /// is called, so that they run on a thread and at a time of the embedder's choosing. It changes what a
+    /// program means, so it has no variable.
+    pub fn manual_finalizers(mut self) -> Self {
+        self.manual_finalizers = true;
+        self
     }
 
     /// Ignores every `COPPICE_*` variable, so that only this builder and the defaults count.

@@ -33,6 +33,7 @@ pub(crate) struct Settings {
     pub stress: u64,
     pub concurrent: bool,
     pub promote_in_place: bool,
+    pub manual_finalizers: bool,
 }
 
 /// Returns the warnings even with an error, since a misspelt name may be its cause. `memory` is a function
@@ -44,10 +45,15 @@ pub(super) fn resolve(
     cores: usize,
 ) -> (Result<Settings, ConfigError>, Vec<String>) {
     let input = Input::new(config, variables);
-    (settings(&input, memory, cores), input.warnings)
+    (settings(&input, memory, cores, config.manual_finalizers), input.warnings)
 }
 
-fn settings(input: &Input, memory: impl Fn() -> usize, cores: usize) -> Result<Settings, ConfigError> {
+fn settings(
+    input: &Input,
+    memory: impl Fn() -> usize,
+    cores: usize,
+    manual_finalizers: bool,
+) -> Result<Settings, ConfigError> {
     let heap = input.given(&table::MAX_HEAP)?;
     let soft = input.given(&table::SOFT_MAX_HEAP)?;
     let nursery = input.given(&table::NURSERY)?;
@@ -97,6 +103,7 @@ fn settings(input: &Input, memory: impl Fn() -> usize, cores: usize) -> Result<S
         |need| need.bytes,
     );
     Ok(Settings {
+        manual_finalizers,
         max_heap,
         soft_max_heap: soft.map_or(max_heap, |given| given.value),
         nursery: nursery.map(|given| given.value),

@@ -32,8 +32,9 @@ pub(crate) fn verify(pause: &Pause<'_>) {
         object.visit_slots(|slot| verifier.check_slot(object, slot, old));
     }
 
-    let young_roots: HashSet<_> = gc.roots.gather(pause, RootScope::Young).into_iter().collect();
-    for slot in gc.roots.gather(pause, RootScope::All) {
+    let young_roots: HashSet<_> = gc.roots.gather(pause, RootScope::Young, &[]).slots.into_iter().collect();
+    let roots = gc.roots.gather(pause, RootScope::All, &[]);
+    for &slot in &roots.slots[..roots.slots.len() - roots.pinned.len()] {
         if let Some((target, state)) = verifier.referent(slot, &"a root") {
             assert!(
                 state.any(State::OLD) || young_roots.contains(&slot),
@@ -41,6 +42,11 @@ pub(crate) fn verify(pause: &Pause<'_>) {
             );
         }
     }
+    gc.lifecycle.verify(regions, |object, well_filed| {
+        // Until its region is swept, a dead object still waits to be dropped.
+        let dead = gc.cycle.phase() == Phase::Sweeping && regions.state_at(object.address()).any(State::OLD);
+        assert!(well_filed && (verifier.is_valid(object) || dead), "the watch of {object:?} is stale");
+    });
     gc.cycle.visit_grey(|slot| {
         let old = verifier.referent(slot, &"the mark stack").is_some_and(|(_, state)| state.any(State::OLD));
         assert!(old, "a grey object is not old");
@@ -53,7 +59,7 @@ impl<'a> Verifier<'a> {
         let (regions, side) = (memory.regions, memory.finished_side());
         let log = gc.log.remembered.lock();
         let mut dirty = HashSet::new();
-        log.dirty.iter().for_each(|&written: &Dirty| written.visit(|slot| _ = dirty.insert(slot)));
+        log.dirty.iter().for_each(|written: &Dirty| written.visit(|slot| _ = dirty.insert(slot)));
         let logged: HashSet<_> = log.slots.iter().copied().collect();
         assert_eq!(logged.len(), log.slots.len(), "a slot is logged twice");
         let set =
@@ -74,10 +80,7 @@ impl<'a> Verifier<'a> {
         assert!(bytes <= memory.used(), "{bytes} bytes hold objects, but {} are counted", memory.used());
         for &region in in_use {
             let (state, span) = (regions.state(region), regions.span(region));
-            assert!(
-                !state.any(State::EVACUATING | State::RETAINED),
-                "{region:?} is still in a collection set"
-            );
+            assert!(!state.any(State::EVACUATING | State::PINNED), "{region:?} is still in a collection set");
             let is_clear = |map: crate::space::Bitmap| map.find(span, true) == span.end;
             assert!(
                 state != State::YOUNG || memory.bitmaps().into_iter().all(is_clear),
@@ -104,11 +107,15 @@ impl<'a> Verifier<'a> {
         self.starts[word] |= mask;
     }
 
+    fn is_valid(&self, object: ObjectRef) -> bool {
+        let (word, mask) = self.bit(object.address());
+        self.starts.get(word).is_some_and(|bits| bits & mask != 0)
+    }
+
     /// What the slot refers to, which must be a valid object.
     fn referent(&self, slot: Slot, holder: &dyn std::fmt::Debug) -> Option<(ObjectRef, State)> {
         let target = self.regions.decode(slot.load())?;
-        let (word, mask) = self.bit(target.address());
-        let valid = self.starts.get(word).is_some_and(|bits| bits & mask != 0);
+        let valid = self.is_valid(target);
         let state = self.regions.state_at(target.address());
         assert!(
             valid,

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::fmt;
 
-use super::{Tracer, WORD};
+use super::{ReferenceObject, Tracer, WORD};
 
 /// Reports the slots of the data at the pointer: an object's fields, or one array element.
 ///
@@ -58,6 +58,18 @@ impl SlotMap {
     }
 }
 
+/// Types that a tracer does not simply scan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Special {
+    None,
+    Weak,
+    Soft,
+    Phantom,
+    Ephemeron,
+    /// Any word of its fields or elements may be a pointer.
+    Conservative,
+}
+
 #[derive(Clone)]
 pub(crate) enum Name {
     /// `type_name` cannot be called in a constant.
@@ -98,9 +110,12 @@ pub struct TypeDescriptor {
     pub(crate) simple_map: u64,
     /// Whether there are slots that `simple_map` does not cover. It is then zero.
     pub(crate) irregular: bool,
+    pub(crate) special: Special,
     pub(crate) fields: SlotMap,
     pub(crate) elements: SlotMap,
     pub(crate) drop: Option<DropFn>,
+    /// A `raw::FinalizerFn`, which this module cannot name.
+    pub(crate) finalizer: Option<fn()>,
     pub(crate) type_id: Option<TypeId>,
     name: Name,
 }
@@ -118,17 +133,43 @@ impl TypeDescriptor {
         elements: SlotMap,
     ) -> Self {
         let size = if element_size == 0 { WORD } else { 2 * WORD } + field_bytes.next_multiple_of(WORD);
-        let (simple_map, irregular, drop, type_id) = (0, false, None, None);
-        Self { size, element_size, simple_map, irregular, fields, elements, drop, type_id, name }.summarized()
+        let (simple_map, irregular, special) = (0, false, Special::None);
+        let (drop, finalizer, type_id) = (None, None, None);
+        Self {
+            size,
+            element_size,
+            simple_map,
+            irregular,
+            special,
+            fields,
+            elements,
+            drop,
+            finalizer,
+            type_id,
+            name,
+        }
+        .summarized()
     }
 
     const fn summarized(mut self) -> Self {
+        if matches!(self.special, Special::Conservative) {
+            (self.fields.near, self.fields.trace, self.elements.near) = (0, None, 0);
+        }
         let shift = (self.fields_offset() / WORD) as u32;
-        self.irregular = self.fields.is_irregular()
+        self.irregular = !matches!(self.special, Special::None)
+            || self.fields.is_irregular()
             || !self.elements.is_empty()
             || self.fields.near.leading_zeros() < shift;
         self.simple_map = if self.irregular { 0 } else { self.fields.near << shift };
         self
+    }
+
+    /// The descriptor of a kind of reference object.
+    pub(crate) const fn reference(name: Name, kind: Special) -> Self {
+        let slots = SlotMap::new(ReferenceObject::SLOTS, None);
+        let mut descriptor = Self::new(name, ReferenceObject::FIELD_BYTES, 0, slots, SlotMap::new(0, None));
+        descriptor.special = kind;
+        descriptor.summarized()
     }
 
     /// A type of fixed size with `field_bytes` after its header, none of them slots yet.
@@ -161,12 +202,14 @@ impl TypeDescriptor {
     pub fn with_slots(mut self, offsets: &[usize]) -> Result<Self, DescriptorError> {
         let base = self.fields_offset();
         self.fields.add(offsets, base, self.size - base)?;
+        self.fields.far.retain(|_| self.special != Special::Conservative);
         Ok(self.summarized())
     }
 
     /// Declares these offsets within each element to be slots. `&[0]` makes an array of references.
     pub fn with_element_slots(mut self, offsets: &[usize]) -> Result<Self, DescriptorError> {
         self.elements.add(offsets, 0, self.element_size)?;
+        self.elements.far.retain(|_| self.special != Special::Conservative);
         Ok(self.summarized())
     }
 
@@ -174,6 +217,18 @@ impl TypeDescriptor {
     /// may report slots among the elements too. No slot may be reported or declared twice.
     pub fn with_trace(mut self, trace: TraceFn) -> Self {
         self.fields.trace = Some(trace);
+        self.summarized()
+    }
+
+    /// Makes the type conservative: any aligned word of its fields or elements that points into an object
+    /// keeps that object alive and in place. Declared slots and trace callbacks are ignored.
+    ///
+    /// Such objects never move. Every store of a word that may be a pointer needs
+    /// [`RawMutator::barrier`](crate::raw::RawMutator::barrier) first.
+    pub fn conservative(mut self) -> Self {
+        self.special = Special::Conservative;
+        self.fields.far.clear();
+        self.elements.far.clear();
         self.summarized()
     }
 

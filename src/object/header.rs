@@ -89,10 +89,9 @@ impl Header {
         ((self.0 & AGE) >> AGE_SHIFT) as u8
     }
 
-    /// The age must be below 15.
     #[inline(always)]
     pub fn older(self) -> Self {
-        Self(self.0 + (1 << AGE_SHIFT))
+        if self.0 & AGE == AGE { self } else { Self(self.0 + (1 << AGE_SHIFT)) }
     }
 
     /// Marks the object as hashed by its address.

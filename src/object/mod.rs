@@ -8,12 +8,14 @@ mod descriptor;
 mod filler;
 pub(crate) mod header;
 mod reference;
+mod reference_object;
 mod scan;
 
 pub(crate) use address::{Address, Span, WORD};
 pub use descriptor::{DescriptorError, TraceFn, TypeDescriptor};
-pub(crate) use descriptor::{DropFn, Name, SlotMap};
+pub(crate) use descriptor::{DropFn, Name, SlotMap, Special};
 pub(crate) use filler::fill;
 pub(crate) use header::Header;
 pub use reference::{ObjectRef, Slot};
+pub(crate) use reference_object::ReferenceObject;
 pub use scan::Tracer;

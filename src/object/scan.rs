@@ -75,6 +75,11 @@ impl ObjectRef {
         }
     }
 
+    /// All the words of a conservative object that may be pointers. `visit_slots` visits none of them.
+    pub(crate) fn ambiguous_words(self) -> Span {
+        Span { start: self.address() + self.descriptor().fields_offset(), end: self.span().end }
+    }
+
     #[inline(always)]
     pub(crate) fn visit_slots(self, mut visit: impl FnMut(Slot)) {
         let descriptor = self.descriptor();

@@ -2,12 +2,14 @@
 
 mod mapping;
 mod memory_limit;
+mod stack;
 
 use std::fmt::Arguments;
 use std::io::Write;
 
 pub(crate) use mapping::{HUGE_PAGE, Mapping};
 pub(crate) use memory_limit::memory_limit;
+pub(crate) use stack::{CAN_SCAN_STACK, scan_stack};
 
 /// Writes a line to standard error in one piece. Unlike `eprintln!` it survives a closed stream.
 pub(crate) fn print_line(line: Arguments<'_>) {

@@ -17,9 +17,6 @@ impl Attachment {
         let name =
             current.name().map_or_else(|| format!("{:?}", current.id()), |name| format!("thread {name:?}"));
         let thread = gc.register(name);
-        if gc.settings.stress != 0 {
-            thread.request_poll();
-        }
         Self { gc: Arc::downgrade(gc), thread }
     }
 }
@@ -62,18 +59,10 @@ fn look_up(gc: &Arc<Collector>) -> (*const MutatorThread, Option<Attachment>) {
 /// Runs `body` inside the heap. It must not let the `Inside` escape.
 #[inline(always)]
 pub(super) fn inside<R>(gc: &Arc<Collector>, body: impl FnOnce(Inside<'_>) -> R) -> R {
-    struct Leave<'a>(Inside<'a>);
-    impl Drop for Leave<'_> {
-        #[inline(always)]
-        fn drop(&mut self) {
-            self.0.leave();
-        }
-    }
     let (thread, _attachment) = match LATEST.get() {
         (heap, thread) if heap == gc.id => (thread, None),
         _ => look_up(gc),
     };
-    // SAFETY: the heap keeps its records alive, this one is the calling thread's, and `Leave` ends the stay.
-    let stay = Leave(unsafe { gc.enter(&*thread) });
-    body(stay.0)
+    // SAFETY: the heap keeps its records alive, and this one is the calling thread's.
+    unsafe { gc.stay(&*thread, body) }
 }

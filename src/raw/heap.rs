@@ -7,7 +7,7 @@ use super::{RawMutator, TypeDescriptor, attach};
 use crate::collect::Collector;
 use crate::config::{Config, ConfigError};
 use crate::stats::{CollectionStats, HeapStats};
-use crate::sync::{Arc, Mutex};
+use crate::sync::Arc;
 
 /// Why a heap could not be created.
 #[derive(Debug)]
@@ -42,8 +42,6 @@ impl std::error::Error for HeapError {}
 /// Shuts the heap down when the last handle goes. The heap's own threads hold only the collector.
 struct Owner {
     gc: Arc<Collector>,
-    #[expect(clippy::vec_box, reason = "headers point at the descriptors")]
-    types: Mutex<Vec<Box<TypeDescriptor>>>,
 }
 
 impl Drop for Owner {
@@ -63,12 +61,12 @@ impl RawHeap {
         let max_heap = settings.max_heap;
         let gc = Collector::new(settings, crate::inspect::verify)
             .map_err(|source| HeapError::Reserve { max_heap, source })?;
-        Ok(Self(Arc::new(Owner { gc, types: Mutex::default() })))
+        Ok(Self(Arc::new(Owner { gc })))
     }
 
     /// Keeps a descriptor for as long as the heap lives, so that objects can be allocated with it.
     pub fn define(&self, descriptor: TypeDescriptor) -> &TypeDescriptor {
-        let mut types = self.0.types.lock();
+        let mut types = self.0.gc.types.lock();
         types.push(Box::new(descriptor));
         // SAFETY: the box is never changed or freed before the heap is.
         unsafe { &*std::ptr::from_ref(&*types[types.len() - 1]) }

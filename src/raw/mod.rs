@@ -45,13 +45,28 @@
 
 mod attach;
 mod external;
+mod finalize;
+mod fixed;
 mod heap;
+mod intern;
+mod monitor;
 mod mutator;
+mod ranges;
+mod references;
+mod weak_map;
 
 pub use external::ExternalMemory;
-
+pub use finalize::FinalizerFn;
+pub use fixed::RawPin;
+pub(crate) use fixed::copy_array;
 pub use heap::{HeapError, RawHeap};
+pub use intern::RawInternTable;
+pub use monitor::{Monitor, NotOwner};
 pub use mutator::RawMutator;
+pub use ranges::{AttachedRange, Scanning};
+pub(crate) use references::queue_descriptor;
+pub use references::{RawWeakRoot, Strength};
+pub(crate) use weak_map::map_descriptor;
 
 pub use crate::collect::RootSource;
 pub use crate::object::{DescriptorError, ObjectRef, Slot, TraceFn, Tracer, TypeDescriptor};

@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Instant;
 
 use super::{ObjectRef, RootSource, Slot, TypeDescriptor};
-use crate::collect::{AllocError, Inside};
-use crate::object::{Address, Span, WORD};
+use crate::collect::{AllocError, HeapId, Inside};
+use crate::object::{Address, Span, Special, WORD};
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Arc, Ordering};
 
@@ -39,6 +39,12 @@ impl RawMutator {
         self.0
     }
 
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn check_heap(&self, heap: HeapId) {
+        assert!(self.0.thread.heap == heap, "a root was used with another heap");
+    }
+
     /// Allocates an object with `len` elements, all zero. For a record, `len` is ignored.
     ///
     /// This is a safepoint. It collects as much as it must, and never fails with `NeedsSafepoint`.
@@ -49,22 +55,38 @@ impl RawMutator {
     #[inline]
     pub unsafe fn alloc(&mut self, descriptor: &TypeDescriptor, len: usize) -> Result<ObjectRef, AllocError> {
         let inside = self.0;
-        let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
-        inside.poll();
-        // SAFETY: either path gives this thread `size` bytes, and zero is a valid start for any field.
+        // SAFETY: the caller's promise.
         unsafe {
-            if let Some(address) = inside.thread.tlh.bump(size) {
+            if descriptor.special == Special::Conservative {
+                return self.alloc_unmovable(descriptor, len);
+            }
+            inside.prepare(descriptor.size_for(len).ok_or(AllocError::TooLarge)?)?;
+            let object = inside.retry(|| self.alloc_now(descriptor, len))?;
+            self.add_type_finalizer(object, descriptor);
+            Ok(object)
+        }
+    }
+
+    /// Allocates a zeroed object without a safepoint.
+    ///
+    /// # Safety
+    /// As for [`Self::alloc`], and the type is not conservative.
+    #[inline(always)]
+    pub(crate) unsafe fn alloc_now(
+        &self,
+        descriptor: &TypeDescriptor,
+        len: usize,
+    ) -> Result<ObjectRef, AllocError> {
+        let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
+        // SAFETY: either path gives this thread `size` bytes.
+        unsafe {
+            if let Some(address) = self.0.thread.tlh.bump(size) {
                 address.as_ptr::<u8>().write_bytes(0, size);
                 return Ok(ObjectRef::create(address, descriptor, len));
             }
-            let large = inside.gc.is_large(size);
-            if large {
-                inside.reserve(size)?;
-            }
-            let object =
-                ObjectRef::create(inside.retry(|| inside.allocate(size, descriptor, true))?, descriptor, len);
-            if large {
-                inside.initialized_large(object);
+            let object = ObjectRef::create(self.0.allocate(size, descriptor, true)?, descriptor, len);
+            if self.0.gc.is_large(size) {
+                self.0.initialized_old(object);
             }
             Ok(object)
         }
@@ -181,11 +203,11 @@ impl RawMutator {
     pub fn idle(&mut self, deadline: Instant) -> bool {
         self.0.donate(deadline)
     }
+}
 
-    /// See [`Mutator::run_finalizers`](crate::Mutator::run_finalizers).
-    pub fn run_finalizers(&mut self) {
-        let finalizer = &self.0.gc.finalizer;
-        self.blocking(|| finalizer.run_pending());
+impl AsMut<Self> for RawMutator {
+    fn as_mut(&mut self) -> &mut Self {
+        self
     }
 }
 

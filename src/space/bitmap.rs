@@ -65,6 +65,12 @@ impl Bitmap {
         self.word(address).fetch_or(1 << bit(address), Ordering::Relaxed);
     }
 
+    /// Sets a bit and says whether it was clear.
+    pub fn test_and_set(self, address: Address) -> bool {
+        // Relaxed: see `bits::fill`.
+        self.word(address).fetch_or(1 << bit(address), Ordering::Relaxed) >> bit(address) & 1 == 0
+    }
+
     /// Sets a bit and says whether it was clear. No other thread may be writing the table.
     #[inline(always)]
     pub fn set_alone(self, address: Address) -> bool {

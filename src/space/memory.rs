@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::pool::RegionPool;
 use super::region::RegionInfo;
-use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State};
+use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State, Usage};
 use crate::config::Settings;
 use crate::object::{Address, Span, WORD};
 use crate::os::{HUGE_PAGE, Mapping};
@@ -98,6 +98,11 @@ impl Memory {
         self.marks[self.finished_side().other().index()]
     }
 
+    /// The tables in which every word of an object that becomes old is set: it is armed, valid, and black.
+    pub fn old_maps(&self, marking: bool) -> impl Iterator<Item = Bitmap> + Clone + use<> {
+        [self.log_bits, self.finished_marks(), self.next_marks()].into_iter().take(2 + usize::from(marking))
+    }
+
     pub fn swap_sides(&self) {
         self.finished_side.fetch_xor(true, Ordering::Relaxed);
     }
@@ -156,6 +161,7 @@ impl Memory {
         let mut pool = self.pool.lock();
         for region in (first..first + extent.len() / self.regions.size()).map(RegionIndex::new) {
             self.regions.set_state(region, State::FREE);
+            self.regions.info(region).set_usage(Usage::Movable);
             pool.give_back(region);
         }
     }

@@ -9,11 +9,12 @@ mod pool;
 mod region;
 mod remembered_sets;
 mod tlh;
+mod unmovable;
 
 pub(crate) use bitmap::{BLOCK, Bitmap};
 pub(crate) use memory::Memory;
 pub(crate) use old::{FreeList, GROUPS, MIN_HOLE, MIN_RECYCLED, SURVIVOR, TENURE};
-pub(crate) use region::{RegionIndex, Regions, Side, State};
+pub(crate) use region::{RegionIndex, Regions, Side, State, Usage};
 pub(crate) use remembered_sets::{Recorder, RememberedSlot};
 pub(crate) use tlh::Tlh;
 
@@ -31,6 +32,7 @@ pub(crate) struct Space {
     pub memory: Memory,
     pub nursery: nursery::Nursery,
     pub old: old::OldSpace,
+    pub unmovable: unmovable::UnmovableSpace,
     pub remembered: remembered_sets::RememberedSets,
 }
 
@@ -41,6 +43,7 @@ impl Space {
             memory,
             nursery: Default::default(),
             old: Default::default(),
+            unmovable: Default::default(),
             remembered: Default::default(),
         })
     }
@@ -82,6 +85,23 @@ impl Space {
         self.old.clear_dark_matter(memory, region);
         self.old.add_dark_matter(memory, region, holes.total - holes.usable);
         holes
+    }
+
+    /// Puts a region's `usable` holes on a free list, or writes them off if they are too few.
+    pub fn list_holes(&self, region: RegionIndex, usable: usize) {
+        let regions = self.memory.regions;
+        let list = FreeList { span: regions.span(region), bytes: usable };
+        match regions.info(region).usage() {
+            _ if usable < MIN_RECYCLED => self.old.add_dark_matter(&self.memory, region, usable),
+            Usage::Movable => self.old.recycle([list]),
+            usage => self.unmovable.recycle(usage, list),
+        }
+    }
+
+    /// Forgets all open regions and free lists, because the mark map that they came from is replaced.
+    pub fn reset_free_lists(&self) {
+        self.old.reset();
+        *self.unmovable.lock() = Default::default();
     }
 
     /// Forgets all that the side tables say of a region, or of a large object.

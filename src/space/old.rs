@@ -108,8 +108,7 @@ impl OldSpace {
         self.lists.lock().hole_bytes
     }
 
-    /// Forgets all open regions and free lists, because the mark map that they came from is replaced.
-    pub fn reset(&self) {
+    pub(super) fn reset(&self) {
         *self.lists.lock() = Lists::default();
     }
 

@@ -46,8 +46,8 @@ impl State {
     pub const TAIL: Self = Self(8);
     /// In the collection set of the current pause.
     pub const EVACUATING: Self = Self(16);
-    /// In the collection set, but some object stays, so the region does too.
-    pub const RETAINED: Self = Self(32);
+    /// In the collection set, but it has pinned objects, and whatever stays in it stays young.
+    pub const PINNED: Self = Self(32);
 
     /// References into the region are recorded in this side's remembered set.
     pub fn tracked(side: Side) -> Self {
@@ -57,6 +57,12 @@ impl State {
     #[inline(always)]
     pub fn any(self, flags: Self) -> bool {
         self.0 & flags.0 != 0
+    }
+
+    /// Whether an object that is here now, and is not about to be copied, is young after the pause.
+    #[inline(always)]
+    pub fn stays_young(self) -> bool {
+        self.any(Self::YOUNG) && (!self.any(Self::EVACUATING) || self.any(Self::PINNED))
     }
 
     /// An old region of small objects.
@@ -72,6 +78,15 @@ impl std::ops::BitOr for State {
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
+}
+
+/// What kind of objects a region holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Usage {
+    Movable,
+    Unmovable,
+    /// Unmovable too. Being apart is what lets the barrier tell an ambiguous word by its address.
+    Conservative,
 }
 
 /// The rest of what is known of a region. All zeros is valid, so untouched entries cost no memory.
@@ -91,6 +106,7 @@ pub(crate) struct RegionInfo {
     link: AtomicU32,
     /// Its compact group, while it is in a collection set.
     group: AtomicU8,
+    usage: AtomicU8,
 }
 
 impl RegionInfo {
@@ -132,6 +148,16 @@ impl RegionInfo {
     #[inline]
     pub fn group(&self) -> usize {
         self.group.load(Ordering::Relaxed).into()
+    }
+
+    #[inline]
+    pub fn usage(&self) -> Usage {
+        [Usage::Movable, Usage::Unmovable, Usage::Conservative]
+            [usize::from(self.usage.load(Ordering::Relaxed))]
+    }
+
+    pub fn set_usage(&self, usage: Usage) {
+        self.usage.store(usage as u8, Ordering::Relaxed);
     }
 
     pub fn set_group(&self, group: usize) {
@@ -184,6 +210,17 @@ impl Regions {
         let inside = word.wrapping_sub(self.base.0).rotate_right(3) < self.words;
         // SAFETY: a slot's word that lies in the heap is a reference.
         inside.then(|| unsafe { ObjectRef::at(Address(word)) })
+    }
+
+    /// The word of the heap that an ambiguous `word` points at or into.
+    #[inline(always)]
+    pub fn contain(self, word: usize) -> Option<Address> {
+        (word.wrapping_sub(self.base.0) / WORD < self.words).then_some(Address(word / WORD * WORD))
+    }
+
+    #[inline]
+    pub fn usage_at(self, address: Address) -> Usage {
+        self.info(self.index_of(address)).usage()
     }
 
     #[inline(always)]
@@ -241,12 +278,14 @@ impl Regions {
     }
 
     /// Makes `count` regions the home of one large object.
-    pub fn set_large(self, first: RegionIndex, count: usize, generation: State) {
+    pub fn set_large(self, first: RegionIndex, count: usize, generation: State, usage: Usage) {
         for tail in (first.get() + 1..first.get() + count).map(RegionIndex::new) {
             self.info(tail).link.store(first.0, Ordering::Relaxed);
+            self.info(tail).set_usage(usage);
             self.set_state(tail, State::TAIL);
         }
         self.info(first).link.store(count as u32, Ordering::Relaxed);
+        self.info(first).set_usage(usage);
         self.set_state(first, generation | State::LARGE);
     }
 

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{CompactGroupStats, ScavengerStats};
+use super::{CompactGroupStats, ReferenceStats, ScavengerStats};
 
 /// The four collections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,6 +85,8 @@ pub struct CollectionStats {
     pub aborted: bool,
     /// What became of the nursery in a scavenge or a partial collection. Otherwise zero.
     pub scavenger: ScavengerStats,
+    /// References, finalizers and monitors. A mark reports them in the pause that ends it.
+    pub references: ReferenceStats,
     /// An entry for each compact group in a partial collection. Otherwise empty.
     pub compact_groups: Vec<CompactGroupStats>,
 }
@@ -107,6 +109,7 @@ impl CollectionStats {
             old_regions: 0,
             aborted: false,
             scavenger: ScavengerStats::default(),
+            references: ReferenceStats::default(),
             compact_groups: Vec::new(),
         }
     }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{CollectionKind, CollectionStats, ScavengerStats};
+use super::{CollectionKind, CollectionStats, ReferenceStats, ScavengerStats};
 
 /// A heap's totals so far, and its sizes now.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct HeapStats {
     pub max_pause: Duration,
     /// The scavenger's counters, merged over all pauses.
     pub scavenger: ScavengerStats,
+    /// The reference counters, merged over all pauses.
+    pub references: ReferenceStats,
     /// The latest pause.
     pub last: Option<CollectionStats>,
     /// Bytes ever handed to mutators, counted a TLH at a time.
@@ -57,6 +59,7 @@ impl HeapStats {
         self.total_pause += pause.pause;
         self.max_pause = self.max_pause.max(pause.pause);
         self.scavenger.merge(&pause.scavenger);
+        self.references.merge(&pause.references);
         self.last = Some(pause.clone());
     }
 }

@@ -5,9 +5,11 @@
 mod collection;
 mod compact_group;
 mod heap;
+mod references;
 mod scavenger;
 
 pub use collection::{Cause, CollectionKind, CollectionStats};
 pub use compact_group::{CompactGroupStats, CopyStats};
 pub use heap::HeapStats;
+pub use references::{ReferenceCounts, ReferenceStats};
 pub use scavenger::ScavengerStats;

@@ -30,7 +30,7 @@ pub struct ScavengerStats {
     pub survivor_tlh_remainder_count: u64,
     /// The same in old space.
     pub tenure_tlh_remainder_count: u64,
-    /// Live objects that became old where they were: large, pinned, or with no room anywhere.
+    /// Live objects that stayed where they were: large, pinned, or with no room anywhere.
     pub retained_count: u64,
     /// Their bytes.
     pub retained_bytes: u64,

@@ -69,6 +69,11 @@ impl<'a, W: Worker> Crew<'a, W> {
         gang.run(&help, || work(leader, seat));
     }
 
+    pub fn for_each(&mut self, mut visit: impl FnMut(&mut W)) {
+        visit(&mut self.leader);
+        self.helpers.iter().for_each(|helper| helper.lock().iter_mut().for_each(&mut visit));
+    }
+
     /// The leader, then each helper that took part.
     pub fn into_workers(self) -> impl Iterator<Item = W> {
         std::iter::once(self.leader).chain(self.helpers.into_iter().filter_map(Mutex::into_inner))

@@ -122,7 +122,7 @@ impl CompactGroup {
     }
 
     fn replace_cache(&mut self, plan: &Plan<'_>, span: Span) {
-        let maps = if self.index == SURVIVOR { &[] } else { plan.old_maps() };
+        let maps = plan.space.memory.old_maps(plan.marking).filter(|_| self.index != SURVIVOR);
         let (filled, tail) = std::mem::replace(&mut self.cache, CopyCache::new(span)).retire(maps);
         if self.index != SURVIVOR && !filled.is_empty() {
             self.tally(plan, filled).filled += filled.len();

@@ -8,9 +8,11 @@ use std::ops::Range;
 use super::Plan;
 use super::compact_group::CompactGroup;
 use crate::collect::mark::split_range;
-use crate::object::{Address, Header, ObjectRef, Slot, Span, TypeDescriptor, WORD};
+use crate::collect::references::{Discovered, Liveness};
+use crate::object::{Address, Header, ObjectRef, ReferenceObject, Slot, Span, Special, TypeDescriptor, WORD};
 use crate::space::{GROUPS, Recorder, Regions, SURVIVOR, State, TENURE};
 use crate::stats::ScavengerStats;
+use crate::sync::Ordering;
 use crate::threads::Worker;
 
 /// Objects or slots in one step.
@@ -76,6 +78,7 @@ pub(super) struct Copier<'a> {
     pub aged_bytes: usize,
     /// Elements and roots looked at.
     pub slots_scanned: usize,
+    discovered: Discovered,
 }
 
 impl<'a> Copier<'a> {
@@ -95,6 +98,8 @@ impl<'a> Copier<'a> {
             stats: ScavengerStats::default(),
             aged_bytes: 0,
             slots_scanned: 0,
+            // Relaxed: the gang's lock published it.
+            discovered: Discovered::new(plan.soft_age, plan.watching.load(Ordering::Relaxed)),
         }
     }
 
@@ -185,7 +190,7 @@ impl<'a> Copier<'a> {
             return copy;
         }
         to.cache.free.start = address + size + if GROWS { WORD } else { 0 };
-        copy.set_header(if group == SURVIVOR && header.age() < 15 { header.older() } else { header });
+        copy.set_header(if group == SURVIVOR { header.older() } else { header });
         // SAFETY: the cache had room, and nobody writes the original once it is claimed.
         unsafe {
             copy_body(object.address(), address, size);
@@ -203,11 +208,26 @@ impl<'a> Copier<'a> {
         };
         stats.copied_objects += 1;
         stats.copied_bytes += size as u64;
+        if self.discovered.watching {
+            self.discovered.reached.push(object);
+        }
         self.scan(copy, object.descriptor_in(header), group != SURVIVOR);
         copy
     }
 
-    /// Leaves the object where it is, as an old one. Nothing that was already copied has to be undone.
+    pub fn pin(&mut self, object: ObjectRef) {
+        if object.destination().is_none() {
+            let young = self.regions.state_at(object.address()).any(State::YOUNG);
+            let group = if young {
+                TENURE
+            } else {
+                self.regions.info(self.regions.index_of(object.address())).group()
+            };
+            self.retain(object, object.header(), group, young);
+        }
+    }
+
+    /// Leaves the object where it is. Nothing that was already copied has to be undone.
     #[cold]
     fn retain(&mut self, object: ObjectRef, header: Header, group: usize, young: bool) -> ObjectRef {
         if let Err(word) = header.claim(object.header_word(), object.to_word(), header.staying(), self.shared)
@@ -216,13 +236,18 @@ impl<'a> Copier<'a> {
             return unsafe { ObjectRef::at(Address(word)) };
         }
         self.retained.push(object);
+        if self.discovered.watching {
+            self.discovered.reached.push(object);
+        }
+        let old = !self.regions.state_at(object.address()).stays_young();
+        let group = if old { group } else { SURVIVOR };
         let (stats, size) = (&mut self.groups[group].stats, object.size_in(header) as u64);
         let stats = if young { &mut stats.eden_stats } else { &mut stats.non_eden_stats };
         stats.live_objects += 1;
         stats.live_bytes += size;
         stats.scanned_objects += 1;
         stats.scanned_bytes += size;
-        self.scan(object, object.descriptor_in(header), true);
+        self.scan(object, object.descriptor_in(header), old);
         object
     }
 
@@ -237,6 +262,11 @@ impl<'a> Copier<'a> {
 
     #[inline(never)]
     fn scan_irregular(&mut self, object: ObjectRef, descriptor: &TypeDescriptor, old: bool) {
+        if descriptor.special != Special::None {
+            // SAFETY: conservative objects are never in a collection set, and the other kinds are references.
+            let strong = self.discovered.add(self.regions, unsafe { ReferenceObject::new(object) });
+            return strong.for_each(|slot| self.discover(slot, old));
+        }
         let range = object.visit_fields(descriptor, |slot| self.discover(slot, old));
         if range.len() > QUANTUM {
             self.tasks.push(Task::Elements { array: object, range, old, dirty: false });
@@ -267,8 +297,7 @@ impl<'a> Copier<'a> {
     #[inline(always)]
     fn remember(&mut self, slot: Slot, target: ObjectRef, black: bool) {
         let state = self.regions.state_at(target.address());
-        // A young region that is being evacuated keeps only objects that become old.
-        if state == State::YOUNG {
+        if state.stays_young() {
             self.young_edges.push(slot);
         } else {
             self.recorder.record(slot, target, state, black);
@@ -394,6 +423,29 @@ unsafe fn copy_body(from: Address, to: Address, size: usize) {
         }
         16 => part(WORD, WORD),
         _ => part(WORD, size - WORD),
+    }
+}
+
+impl Liveness for Copier<'_> {
+    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef> {
+        if self.regions.state_at(object.address()).any(State::EVACUATING) {
+            object.destination()
+        } else {
+            Some(object)
+        }
+    }
+
+    fn keep(&mut self, holder: Option<ObjectRef>, slot: Slot) {
+        let old = holder.is_some_and(|holder| !self.regions.state_at(holder.address()).stays_young());
+        // A soft reference's slot may have been updated already.
+        let target = self.regions.decode(slot.load());
+        if target.is_none_or(|target| self.regions.state_at(target.address()) != State::YOUNG) {
+            self.discover(slot, old);
+        }
+    }
+
+    fn discovered(&mut self) -> &mut Discovered {
+        &mut self.discovered
     }
 }
 

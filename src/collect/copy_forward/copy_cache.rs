@@ -20,7 +20,7 @@ impl CopyCache {
     /// Every word of an object is marked, so a cache's pending bits are always one run, and its bounds are
     /// all that has to be cached. The words at the run's ends may be shared with a neighbouring cache and
     /// are written atomically. Those between are plain stores.
-    pub fn retire(self, maps: &[Bitmap]) -> (Span, Span) {
+    pub fn retire(self, maps: impl Iterator<Item = Bitmap>) -> (Span, Span) {
         let filled = Span { start: self.base, end: self.free.start };
         for map in maps {
             map.fill(filled, true);

@@ -11,11 +11,16 @@ mod copy_cache;
 use copier::{Copier, Task};
 
 use super::barrier::Remembered;
+use super::conservative::points_to_young;
+use super::lifecycle::Place;
 use super::mark::Grey;
+use super::references::{Liveness, References};
+use super::roots::RootSet;
 use super::{Dirty, Pause, Phase};
-use crate::object::{ObjectRef, Slot, Span, WORD};
-use crate::space::{Bitmap, FreeList, GROUPS, MIN_HOLE, RegionIndex, SURVIVOR, Space, State, TENURE};
+use crate::object::{ObjectRef, Slot, WORD, fill};
+use crate::space::{GROUPS, RegionIndex, SURVIVOR, Space, State, TENURE};
 use crate::stats::{CompactGroupStats, ScavengerStats};
+use crate::sync::AtomicBool;
 use crate::threads::{Crew, Worker};
 
 /// What to evacuate, and where young objects go.
@@ -23,7 +28,7 @@ pub(super) struct Evacuation {
     /// Old regions whose remembered sets are complete, and whose compact groups have been set.
     pub old: Vec<RegionIndex>,
     /// Every root that may refer into the collection set.
-    pub roots: Vec<Slot>,
+    pub roots: RootSet,
     pub remembered: Remembered,
     pub tenure_age: u8,
     /// The survivor space's size. With zero, nothing is young afterwards.
@@ -36,6 +41,8 @@ pub(super) struct Evacuation {
 pub(super) struct Outcome {
     pub groups: [CompactGroupStats; GROUPS],
     pub aged_bytes: usize,
+    /// Bytes that old space has gained from the nursery.
+    pub grown: usize,
     /// Slots looked at apart from the fields of the objects copied.
     pub slots: usize,
 }
@@ -54,19 +61,15 @@ struct Plan<'a> {
     shade: bool,
     clock: u64,
     nursery_age: u64,
-    maps: [Bitmap; 3],
-}
-
-impl Plan<'_> {
-    /// The tables in which every word of an object that becomes old is set: it is armed, valid, and black.
-    fn old_maps(&self) -> &[Bitmap] {
-        &self.maps[..if self.marking { 3 } else { 2 }]
-    }
+    soft_age: usize,
+    /// See [`References::process`].
+    watching: AtomicBool,
 }
 
 pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome {
     let _span = tracing::debug_span!("evacuate").entered();
-    let Evacuation { old, mut roots, remembered, tenure_age, survivor_bytes, fill_holes } = evacuation;
+    let Evacuation { old, roots, remembered, tenure_age, survivor_bytes, fill_holes } = evacuation;
+    let RootSet { slots: mut roots, pinned } = roots;
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let marking = gc.cycle.phase() == Phase::Marking;
@@ -93,13 +96,19 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
         shade,
         clock: gc.meters.clock(),
         nursery_age: gc.meters.charged() as u64 / 2,
-        maps: [memory.log_bits, memory.finished_marks(), memory.next_marks()],
+        soft_age: gc.cycle.soft_age(),
+        watching: AtomicBool::new(false),
     };
     let make = || Copier::new(&plan);
     let mut crew = Crew::new(&gc.gang, &make);
+    pin(&mut crew.leader, &plan, &pinned);
     seed(&mut crew.leader, &plan, &remembered.dirty);
-    crew.drain();
-    gc.lifecycle.after_evacuation(gc, &old);
+    let places: Vec<_> =
+        std::iter::once(Place::Nursery).chain(old.iter().copied().map(Place::Region)).collect();
+    let mut references = References::new(places.clone(), !old.is_empty());
+    references.process(gc, &mut crew, &plan.watching);
+    // SAFETY: what the trace did not reach is dead, and its region has not been freed yet.
+    unsafe { gc.lifecycle.bury(gc, &places, |object| crew.leader.survivor(object)) };
 
     let (mut young_edges, mut retained) = (Vec::new(), Vec::new());
     let scavenger = &mut pause.stats.scavenger;
@@ -117,10 +126,13 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     }
     gc.cycle.push_grey(grey);
     space.old.close_survivor_space(memory);
-    leave_collection_set(&plan, &collection_set, &retained);
+    outcome.grown = leave_collection_set(&plan, &collection_set, retained);
+    young_edges.extend(remembered.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
     scavenger.caused_remembered_set_overflow = gc.log.keep(memory, young_edges);
     scavenger.tenure_age = plan.tenure_age;
     count_young(scavenger, &outcome.groups);
+    outcome.grown += scavenger.tenure_aggregate_bytes as usize;
+    references.finish(pause);
     outcome
 }
 
@@ -136,6 +148,21 @@ fn enter_collection_set(space: &Space, all: &[RegionIndex], old: &[RegionIndex])
     }
     let sets = old.iter().flat_map(|&region| space.remembered.take(regions, side, region));
     sets.filter_map(|entry| entry.get(regions)).collect()
+}
+
+/// Claims the pinned objects before anything can be copied. A young region stays young with them, unless
+/// one is old enough to tenure: as old objects they would keep their referents alive long after they died.
+fn pin(leader: &mut Copier<'_>, plan: &Plan<'_>, pinned: &[ObjectRef]) {
+    let regions = plan.space.memory.regions;
+    let state = |object: &ObjectRef| regions.state_at(object.address());
+    let pinned = || pinned.iter().filter(|object| state(object).any(State::EVACUATING));
+    let young =
+        || pinned().filter(|object| state(object).any(State::YOUNG) && !state(object).any(State::LARGE));
+    young().for_each(|object| regions.add_flags(regions.index_of(object.address()), State::PINNED));
+    for object in young().filter(|object| object.header().age() >= plan.tenure_age) {
+        regions.remove_flags(regions.index_of(object.address()), State::PINNED);
+    }
+    pinned().for_each(|&object| leader.pin(object));
 }
 
 fn seed(leader: &mut Copier<'_>, plan: &Plan<'_>, dirty: &[Dirty]) {
@@ -155,39 +182,67 @@ fn seed(leader: &mut Copier<'_>, plan: &Plan<'_>, dirty: &[Dirty]) {
     leader.accept(Task::Roots(0..plan.roots.len()));
 }
 
-/// Frees the evacuated regions, and makes old ones of those where objects stayed.
-fn leave_collection_set(plan: &Plan<'_>, collection_set: &[RegionIndex], retained: &[ObjectRef]) {
-    let (space, memory, regions) = (plan.space, &plan.space.memory, plan.space.memory.regions);
-    for object in retained {
-        let region = regions.index_of(object.address());
-        let state = regions.state(region);
-        if !state.any(State::RETAINED) {
-            regions.set_state(region, state | State::RETAINED);
-            space.clear_tables(region);
-        }
-        object.set_header(object.header().settled());
-        let marked = if state.any(State::LARGE) { Span::new(object.address(), WORD) } else { object.span() };
-        plan.old_maps().iter().for_each(|map| map.set_span(marked));
-    }
-    for &region in collection_set {
-        let state = regions.state(region);
-        if !state.any(State::RETAINED) {
-            // SAFETY: every live object has left, and every reference to it has been updated.
-            unsafe { space.release(region) };
-        } else if state.any(State::LARGE) {
-            regions.set_state(region, State::OLD | State::LARGE);
+/// Frees the evacuated regions, and keeps those where objects stayed. Returns the bytes of regions that
+/// became old.
+fn leave_collection_set(
+    plan: &Plan<'_>,
+    collection_set: &[RegionIndex],
+    mut retained: Vec<ObjectRef>,
+) -> usize {
+    let (space, regions) = (plan.space, plan.space.memory.regions);
+    let mut grown = 0;
+    retained.sort_unstable();
+    for objects in retained.chunk_by(|a, b| regions.in_same_region(a.address(), b.address())) {
+        objects.iter().for_each(|object| object.set_header(object.header().settled()));
+        let region = regions.index_of(objects[0].address());
+        if regions.state(region).any(State::PINNED) {
+            keep_young(space, region, objects);
         } else {
-            regions.set_state(region, State::OLD);
-            if state.any(State::YOUNG) {
-                regions.info(region).add_objects(regions.size(), plan.clock);
-            }
-            let holes = space.measure_holes(region);
-            space.old.recycle(
-                (holes.usable >= MIN_HOLE)
-                    .then(|| FreeList { span: memory.regions.span(region), bytes: holes.usable }),
-            );
+            grown += if regions.state(region).any(State::YOUNG) { regions.extent(region).len() } else { 0 };
+            keep_old(plan, region, objects);
         }
     }
+    for &region in collection_set.iter().filter(|&&region| regions.state(region).any(State::EVACUATING)) {
+        // SAFETY: every live object has left, and every reference to it has been updated.
+        unsafe { space.release(region) };
+    }
+    grown
+}
+
+/// `objects` are in address order.
+fn keep_young(space: &Space, region: RegionIndex, objects: &[ObjectRef]) {
+    let mut rest = space.memory.regions.span(region);
+    // SAFETY: whatever was between the objects has been copied or is dead.
+    let abandon = |gap| unsafe {
+        space.memory.poison(gap);
+        fill(gap);
+    };
+    for object in objects {
+        abandon(rest.take_front(object.address() - rest.start));
+        rest.take_front(object.size());
+        object.set_header(object.header().older());
+    }
+    abandon(rest);
+    space.memory.regions.set_state(region, State::YOUNG);
+    space.nursery.add(region);
+}
+
+fn keep_old(plan: &Plan<'_>, region: RegionIndex, objects: &[ObjectRef]) {
+    let (space, memory, regions) = (plan.space, &plan.space.memory, plan.space.memory.regions);
+    let state = regions.state(region);
+    space.clear_tables(region);
+    if state.any(State::LARGE) {
+        memory.old_maps(plan.marking).for_each(|map| map.set(objects[0].address()));
+        return regions.set_state(region, State::OLD | State::LARGE);
+    }
+    for map in memory.old_maps(plan.marking) {
+        objects.iter().for_each(|object| map.set_span(object.span()));
+    }
+    regions.set_state(region, State::OLD);
+    if state.any(State::YOUNG) {
+        regions.info(region).add_objects(regions.size(), plan.clock);
+    }
+    space.list_holes(region, space.measure_holes(region).usable);
 }
 
 fn count_young(stats: &mut ScavengerStats, groups: &[CompactGroupStats; GROUPS]) {
@@ -200,6 +255,6 @@ fn count_young(stats: &mut ScavengerStats, groups: &[CompactGroupStats; GROUPS])
     stats.tenure_aggregate_bytes = tenure.eden_stats.copied_bytes;
     stats.tenure_discard_bytes = tenure.discarded_bytes;
     stats.tenure_tlh_remainder_count = tenure.tlh_remainder_count;
-    stats.retained_count = tenure.eden_stats.scanned_objects;
-    stats.retained_bytes = tenure.eden_stats.scanned_bytes;
+    stats.retained_count = survivor.eden_stats.scanned_objects + tenure.eden_stats.scanned_objects;
+    stats.retained_bytes = survivor.eden_stats.scanned_bytes + tenure.eden_stats.scanned_bytes;
 }

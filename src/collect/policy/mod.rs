@@ -18,6 +18,7 @@ use nursery::{HIGH_SURVIVAL, NurseryPolicy};
 use sizing::Sizing;
 
 use super::cycle::Marked;
+use super::lifecycle::Place;
 use super::probe::Survivors;
 use super::{Collector, Phase};
 use crate::config::Settings;
@@ -140,11 +141,12 @@ impl Policy {
         self.candidates.clear();
     }
 
-    pub fn after_full(&mut self, work: usize, bytes: usize, external: usize) {
+    /// A `thorough` collection left nothing that another could free.
+    pub fn after_full(&mut self, work: usize, bytes: usize, external: usize, thorough: bool) {
         self.sizing.after_mark(Marked { work, bytes, time: Duration::ZERO }, external);
         self.candidates.clear();
         // Until `replan` sees that there is room.
-        self.sizing.fruitless += 1;
+        self.sizing.fruitless += u32::from(thorough);
     }
 }
 
@@ -168,7 +170,7 @@ impl Collector {
     }
 
     fn is_evacuating(&self, policy: &Policy) -> bool {
-        self.cycle.phase() != Phase::Sweeping && policy.candidates.has_worthwhile(self.is_pressed(policy))
+        self.cycle.allows_evacuation() && policy.candidates.has_worthwhile(self.is_pressed(policy))
     }
 
     pub(super) fn is_partial_due(&self, policy: &Policy) -> bool {
@@ -191,7 +193,7 @@ impl Collector {
         spent: Duration,
     ) -> Vec<Chosen> {
         let (memory, regions) = (&self.space.memory, self.space.memory.regions);
-        if self.cycle.phase() == Phase::Sweeping {
+        if !self.cycle.allows_evacuation() {
             return Vec::new();
         }
         let side = memory.finished_side();
@@ -207,7 +209,8 @@ impl Collector {
             let group = self.compact_group(regions.info(candidate.region).birth());
             let live = candidate.live as f64 * policy.candidates.survival[group].min(1.0);
             let slots = self.space.remembered.inspect(side, candidate.region, <[_]>::len);
-            let work = REGION_WORK + live * density + slots as f64;
+            let watches = self.lifecycle.count(Place::Region(candidate.region));
+            let work = REGION_WORK + live * density + (slots + 2 * watches) as f64;
             ranked.push(((regions.size() as f64 - live) / work, work, group, candidate));
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
@@ -247,6 +250,8 @@ impl Collector {
         }
         self.meters.publish(target, policy.sizing.live(), policy.sizing.fruitless != 0);
         policy.short_of_regions = holes > target.saturating_sub(used).max(target / 16);
+
+        self.cycle.set_soft_age(policy.sizing.soft_age());
 
         let evacuating = self.is_evacuating(policy);
         let may_promote = policy.promote_in_place && !evacuating && !policy.short_of_regions;

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::costs::blend;
 use crate::collect::cycle::Marked;
+use crate::collect::references::MAX_SOFT_AGE;
 use crate::config::Settings;
 
 /// The heap may grow to this many times its live data, plus `BASE_SIZE`, before it must have been marked.
@@ -117,6 +118,12 @@ impl Sizing {
     /// Whether `occupied` is so much that even dense regions should be evacuated.
     pub fn is_pressed(&self, occupied: usize) -> bool {
         self.shrinking || occupied > self.live + self.headroom() * 2 / 5
+    }
+
+    /// The age at which soft references clear: OpenJ9's rule, so lower as live data nears the limit.
+    pub fn soft_age(&self) -> usize {
+        let limit = self.soft_limit.min(self.limit).max(1);
+        MAX_SOFT_AGE * limit.saturating_sub(self.live) / limit
     }
 
     /// The work of marking a byte.

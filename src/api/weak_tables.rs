@@ -1,0 +1,137 @@
+//! Tables that lose their entries as objects die.
+
+use std::hash::{BuildHasher, RandomState};
+
+use super::field::typed;
+use super::object::{builtin, object_of, sealed};
+use super::{Gc, Mutator};
+use crate::collect::AllocError;
+use crate::raw::{ObjectRef, RawInternTable, map_descriptor};
+
+builtin! {
+    /// A map from the identity of a `K` to a `V`, whose entries are [`Ephemeron`](crate::Ephemeron)s: each lasts
+    /// as long as its key.
+    ///
+    /// It is an object itself. Any number of threads may use one at once, and each operation is atomic.
+    ///
+    /// ```
+    /// # use coppice_gc::{CollectionKind, WeakMap};
+    /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+    /// let (notes, kept) = (m.root(WeakMap::<u64, str>::new(m)?), m.root(m.alloc(1_u64)?));
+    /// notes.get(m).insert(m, kept.get(m), m.alloc_str("stays")?)?;
+    /// notes.get(m).insert(m, m.alloc(2_u64)?, m.alloc_str("goes")?)?;
+    /// m.collect(CollectionKind::Full);
+    /// assert_eq!(notes.get(m).get(m, kept.get(m)).as_deref(), Some("stays"));
+    /// assert_eq!(notes.get(m).count(m), 1);
+    /// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
+    /// ```
+    WeakMap<K, V> = |name| map_descriptor(name)
+}
+
+// Each `unsafe` here holds because a borrowed map is valid, holds only `K`s and `V`s, and is in `m`'s heap.
+impl<K: ?Sized, V: ?Sized> WeakMap<K, V> {
+    /// Allocates an empty map.
+    pub fn new(m: &Mutator) -> Result<Gc<'_, Self>, AllocError> {
+        // SAFETY: zero is an empty map.
+        unsafe { Ok(Gc::from_raw(m.as_raw().alloc_now(<Self as sealed::Layout>::DESCRIPTOR, 0)?)) }
+    }
+
+    /// The value for `key`.
+    pub fn get<'m>(&self, m: &'m Mutator, key: Gc<'_, K>) -> Option<Gc<'m, V>> {
+        // SAFETY: see above.
+        unsafe { typed(m, m.as_raw().weak_map_get(object_of(self), Gc::to_raw(key))) }
+    }
+
+    /// Sets the value for `key`, and returns the previous one. If that fails, nothing changes.
+    pub fn insert<'m>(
+        &self,
+        m: &'m Mutator,
+        key: Gc<'_, K>,
+        value: Gc<'_, V>,
+    ) -> Result<Option<Gc<'m, V>>, AllocError> {
+        // SAFETY: see above.
+        unsafe {
+            Ok(typed(m, m.as_raw().weak_map_insert(object_of(self), Gc::to_raw(key), Gc::to_raw(value))?))
+        }
+    }
+
+    /// Removes the entry for `key`, and returns its value.
+    pub fn remove<'m>(&self, m: &'m Mutator, key: Gc<'_, K>) -> Option<Gc<'m, V>> {
+        // SAFETY: see above.
+        unsafe { typed(m, m.as_raw().weak_map_remove(object_of(self), Gc::to_raw(key))) }
+    }
+
+    /// Counts the entries that have not been cleared, in linear time. This keeps none alive.
+    pub fn count(&self, m: &Mutator) -> usize {
+        // SAFETY: see above.
+        unsafe { m.as_raw().weak_map_len(object_of(self)) }
+    }
+
+    /// Every key and value, in no particular order.
+    pub fn entries<'m>(&self, m: &'m Mutator) -> Vec<(Gc<'m, K>, Gc<'m, V>)> {
+        // SAFETY: see above.
+        unsafe {
+            let entries = m.as_raw().weak_map_entries(object_of(self)).into_iter();
+            entries.map(|(key, value)| (Gc::from_raw(key), Gc::from_raw(value))).collect()
+        }
+    }
+}
+
+/// Gives equal strings one object, for as long as something else keeps that alive.
+///
+/// It lives outside the heap, and any number of threads may share it. It serves one heap: using it with
+/// another may panic.
+///
+/// ```
+/// # use coppice_gc::{Gc, InternTable};
+/// let symbols = InternTable::new();
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+/// assert!(Gc::ptr_eq(symbols.intern(m, "name")?, symbols.intern(m, "name")?));
+/// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
+/// ```
+#[derive(Debug, Default)]
+pub struct InternTable {
+    table: RawInternTable,
+    hasher: RandomState,
+}
+
+/// Only for the table's objects.
+fn equals(text: &str) -> impl Fn(ObjectRef) -> bool {
+    // SAFETY: the table holds only strings, and gives out only those of the calling thread's heap.
+    move |object| *unsafe { Gc::<str>::from_raw(object) } == *text
+}
+
+impl InternTable {
+    /// An empty table.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The object for `text`, if there is one.
+    pub fn get<'m>(&self, m: &'m Mutator, text: &str) -> Option<Gc<'m, str>> {
+        // SAFETY: the table holds only strings.
+        unsafe { typed(m, self.table.find(m.as_raw(), self.hasher.hash_one(text), equals(text))) }
+    }
+
+    /// The object for `text`, allocated if there is none.
+    pub fn intern<'m>(&self, m: &'m Mutator, text: &str) -> Result<Gc<'m, str>, AllocError> {
+        let (raw, hash) = (m.as_raw(), self.hasher.hash_one(text));
+        // SAFETY: the table holds only strings.
+        unsafe {
+            Ok(Gc::from_raw(match self.table.find(raw, hash, equals(text)) {
+                Some(known) => known,
+                None => self.table.insert(raw, hash, equals(text), Gc::to_raw(m.alloc_str(text)?)),
+            }))
+        }
+    }
+
+    /// Counts the strings that no collection has found dead, in linear time.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+}

@@ -1,0 +1,80 @@
+//! The side table that gives any object a monitor, and forgets it when the object dies.
+
+use std::collections::{HashMap, VecDeque};
+use std::thread::ThreadId;
+
+use super::lifecycle::What;
+use super::{Inside, RootCell};
+use crate::object::ObjectRef;
+use crate::sync::{Arc, AtomicUsize, Condvar, Mutex, Ordering};
+
+const SHARDS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct MonitorState {
+    pub owner: Option<ThreadId>,
+    pub depth: usize,
+    /// Threads that have not been notified, longest waiting first.
+    pub waiters: VecDeque<ThreadId>,
+}
+
+pub(crate) struct MonitorEntry {
+    /// Weak.
+    pub(super) object: Arc<RootCell>,
+    identity: usize,
+    pub state: Mutex<MonitorState>,
+    pub released: Condvar,
+    pub notified: Condvar,
+}
+
+/// Keyed by identity, which survives moves but which two objects may share.
+#[derive(Default)]
+pub(crate) struct Monitors {
+    shards: [Mutex<HashMap<usize, Vec<Arc<MonitorEntry>>>>; SHARDS],
+    /// Only reported, so relaxed.
+    len: AtomicUsize,
+}
+
+impl Monitors {
+    fn shard(&self, identity: usize) -> &Mutex<HashMap<usize, Vec<Arc<MonitorEntry>>>> {
+        &self.shards[(identity >> 4 ^ identity >> 8 ^ identity >> 12) % SHARDS]
+    }
+
+    pub fn len(&self) -> usize {
+        self.len.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn remove(&self, entry: &Arc<MonitorEntry>) {
+        let mut shard = self.shard(entry.identity).lock();
+        let entries = shard.get_mut(&entry.identity).expect("a watched monitor is in the table");
+        entries.retain(|other| !Arc::ptr_eq(other, entry));
+        if entries.is_empty() {
+            shard.remove(&entry.identity);
+        }
+        self.len.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Inside<'_> {
+    /// The object's monitor, made on first use. It compares addresses only, so it revives nothing.
+    pub fn monitor(self, object: ObjectRef) -> Arc<MonitorEntry> {
+        let (monitors, identity) = (&self.gc.monitors, object.identity());
+        let mut shard = monitors.shard(identity).lock();
+        let entries = shard.entry(identity).or_default();
+        if let Some(entry) = entries.iter().find(|entry| entry.object.slot().load() == object.to_word()) {
+            return Arc::clone(entry);
+        }
+        let entry = Arc::new(MonitorEntry {
+            object: RootCell::new(self.gc.id, object, false),
+            identity,
+            state: Mutex::default(),
+            released: Condvar::default(),
+            notified: Condvar::default(),
+        });
+        entries.push(Arc::clone(&entry));
+        drop(shard);
+        monitors.len.fetch_add(1, Ordering::Relaxed);
+        self.watch(object, What::Monitor(Arc::clone(&entry)));
+        entry
+    }
+}

@@ -1,0 +1,361 @@
+//! What a collection does once it has traced all that is strongly reachable.
+//!
+//! | stage | work |
+//! |---|---|
+//! | `Trace` | none: tracers set reference objects aside, and follow only soft ones that are young enough |
+//! | `Ephemerons` | trace the value of each ephemeron whose key is reached, to a fixed point |
+//! | `Clear` | clear soft and weak references, ephemerons and weak roots; find the dead with finalizers |
+//! | `Revive` | trace from those, ephemerons included |
+//! | `ClearLate` | clear phantom references and what only `Revive` reached; drop dead monitors and synchronizers |
+//!
+//! A stage ends when neither it nor any tracer has work. All four collections run this one machine. A pause
+//! runs it to the end. A global mark runs it in slices and changes stage only in pauses, so that a mutator
+//! can tell from the stage and a mark bit whether a reference is as good as cleared.
+
+use super::ephemerons::WaitingEphemerons;
+use super::finalizer::Finalization;
+use super::lifecycle::{Class, Place, Watch, What};
+use super::{Collector, Inside, Pause, Phase};
+use crate::object::{ObjectRef, ReferenceObject, Slot, Special};
+use crate::space::{Regions, RememberedSlot, State};
+use crate::stats::{ReferenceCounts, ReferenceStats};
+use crate::sync::{AtomicBool, Ordering};
+use crate::threads::{Crew, Worker};
+
+/// Collections that an unused soft reference outlasts while memory is plentiful.
+pub(super) const MAX_SOFT_AGE: usize = 32;
+/// The work of one entry, in objects marked.
+const ENTRY_WORK: usize = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    #[default]
+    Trace,
+    Ephemerons,
+    Clear,
+    Revive,
+    ClearLate,
+}
+
+impl Stage {
+    pub const ALL: [Self; 5] = [Self::Trace, Self::Ephemerons, Self::Clear, Self::Revive, Self::ClearLate];
+
+    /// Nothing more is marked during such a stage.
+    pub fn is_clearing(self) -> bool {
+        matches!(self, Self::Clear | Self::ClearLate)
+    }
+}
+
+/// A collection's view of which objects are alive.
+pub(super) trait Liveness {
+    /// Where the object is now, if it has been reached or is not being collected.
+    fn survivor(&self, object: ObjectRef) -> Option<ObjectRef>;
+
+    /// Treats `slot`, of a reached `holder` or of a root, as strong.
+    fn keep(&mut self, holder: Option<ObjectRef>, slot: Slot);
+
+    fn discovered(&mut self) -> &mut Discovered;
+}
+
+/// What one tracer has met.
+#[derive(Default)]
+pub(super) struct Discovered {
+    /// The referent slots of reference objects. If a partial collection moves one during a mark, the entry
+    /// goes stale, and the copy holds its referent strongly for that mark.
+    references: Vec<RememberedSlot>,
+    ephemerons: Vec<RememberedSlot>,
+    /// Every object reached, while `watching`.
+    pub reached: Vec<ObjectRef>,
+    pub watching: bool,
+    /// Soft references below this age are strong.
+    soft_age: usize,
+}
+
+impl Discovered {
+    /// Tracers watch from the end of the first stage on.
+    pub fn new(soft_age: usize, watching: bool) -> Self {
+        Self { soft_age, watching, ..Self::default() }
+    }
+
+    /// Sets a newly reached reference object aside, and returns the slots to trace now.
+    pub fn add(
+        &mut self,
+        regions: Regions,
+        reference: ReferenceObject,
+    ) -> impl Iterator<Item = Slot> + use<> {
+        let (kind, cleared) = (reference.kind(), reference.referent().load() == 0);
+        if !cleared {
+            let list = if kind == Special::Ephemeron { &mut self.ephemerons } else { &mut self.references };
+            list.push(RememberedSlot::new(regions, reference.referent()));
+        }
+        let fresh = kind == Special::Soft && reference.number().load(Ordering::Relaxed) < self.soft_age;
+        let value = cleared || kind != Special::Ephemeron;
+        let slots = [fresh.then(|| reference.referent()), value.then(|| reference.value())];
+        slots.into_iter().flatten().chain([reference.queue(), reference.next()])
+    }
+}
+
+#[derive(Default)]
+pub(super) struct References {
+    pub stage: Stage,
+    /// Where the watched objects that are being collected are filed.
+    places: Vec<Place>,
+    /// Those that the stage has yet to look at.
+    unsifted: Vec<Place>,
+    /// Scavenges do not age soft references.
+    ages_soft: bool,
+    references: Vec<RememberedSlot>,
+    phantoms: Vec<RememberedSlot>,
+    ephemerons: Vec<RememberedSlot>,
+    waiting: WaitingEphemerons,
+    reached: Vec<ObjectRef>,
+    doomed: Vec<Finalization>,
+    /// To run once the collection has ended.
+    finalizations: Vec<Finalization>,
+    /// Cleared references, for the caller to link into their queues once stores are safe.
+    pub to_enqueue: Vec<ObjectRef>,
+    pub stats: ReferenceStats,
+}
+
+fn reference_at(regions: Regions, entry: RememberedSlot) -> Option<ReferenceObject> {
+    // SAFETY: `Discovered::add` recorded a referent slot, and the entry is not stale.
+    entry.get(regions).map(|slot| unsafe { ReferenceObject::around(slot) })
+}
+
+impl References {
+    pub fn new(places: Vec<Place>, ages_soft: bool) -> Self {
+        Self { places, ages_soft, ..Self::default() }
+    }
+
+    pub fn set_places(&mut self, places: Vec<Place>) {
+        self.places = places;
+    }
+
+    pub fn absorb(&mut self, found: &mut Discovered) {
+        self.stats.ephemeron_stats.candidates += found.ephemerons.len() as u64;
+        self.references.append(&mut found.references);
+        self.ephemerons.append(&mut found.ephemerons);
+        // An ephemeron that starts to wait later sees the key's mark for itself.
+        if self.waiting.is_empty() || self.stage.is_clearing() {
+            found.reached.clear();
+        }
+        self.reached.append(&mut found.reached);
+    }
+
+    pub fn has_work(&self) -> bool {
+        match self.stage {
+            Stage::Trace => false,
+            Stage::Ephemerons | Stage::Revive => {
+                !(self.ephemerons.is_empty() && self.reached.is_empty() && self.doomed.is_empty())
+            }
+            Stage::Clear | Stage::ClearLate => {
+                !(self.references.is_empty() && self.waiting.is_empty() && self.unsifted.is_empty())
+            }
+        }
+    }
+
+    /// Moves on, when no work is left anywhere. False after the last stage.
+    pub fn advance(&mut self, gc: &Collector) -> bool {
+        let Some(&next) = Stage::ALL.get(self.stage as usize + 1) else { return false };
+        self.stage = next;
+        if next.is_clearing() {
+            self.unsifted = gc.lifecycle.occupied(self.class(), &self.places);
+        }
+        if next == Stage::ClearLate {
+            self.references.append(&mut self.phantoms);
+            self.stats.monitor_reference_candidates = gc.monitors.len() as u64;
+        }
+        true
+    }
+
+    fn class(&self) -> Class {
+        if self.stage == Stage::Clear { Class::Early } else { Class::Late }
+    }
+
+    /// Does about `budget` of the stage's work, and returns how much.
+    pub fn work(&mut self, gc: &Collector, live: &mut impl Liveness, budget: usize) -> usize {
+        let regions = gc.space.memory.regions;
+        let mut done = 0;
+        while done < budget && self.has_work() {
+            done += ENTRY_WORK;
+            if !self.stage.is_clearing() {
+                self.trace_one(gc, live);
+            } else if let Some(entry) = self.references.pop() {
+                reference_at(regions, entry)
+                    .inspect(|&reference| self.decide(regions, live, reference, entry));
+            } else if let Some(ephemeron) = self.waiting.pop() {
+                ephemeron.referent().store(0);
+                ephemeron.value().store(0);
+                self.stats.ephemeron_stats.cleared += 1;
+            } else if let Some(place) = self.unsifted.pop() {
+                let sifted =
+                    gc.lifecycle.sift(regions, self.class(), place, |watch| self.sift(gc, live, watch));
+                done += ENTRY_WORK * sifted;
+            }
+        }
+        done
+    }
+
+    fn trace_one(&mut self, gc: &Collector, live: &mut impl Liveness) {
+        let regions = gc.space.memory.regions;
+        let keep = |live: &mut dyn Liveness, ephemeron: ReferenceObject| {
+            live.keep(Some(ephemeron.object()), ephemeron.referent());
+            live.keep(Some(ephemeron.object()), ephemeron.value());
+        };
+        if let Some(key) = self.reached.pop() {
+            self.waiting.wake(regions, key, |ephemeron| keep(live, ephemeron));
+        } else if let Some(entry) = self.ephemerons.pop() {
+            let Some(ephemeron) = reference_at(regions, entry) else { return };
+            match regions.decode(ephemeron.referent().load()).filter(|&key| live.survivor(key).is_none()) {
+                Some(key) => self.waiting.insert(regions, key, ephemeron),
+                None => keep(live, ephemeron),
+            }
+        } else if let Some(finalization) = self.doomed.pop() {
+            gc.roots.add(regions, &finalization.root);
+            live.keep(None, finalization.root.slot());
+            self.finalizations.push(finalization);
+        }
+    }
+
+    /// Updates or clears one weak, soft or phantom reference.
+    fn decide(
+        &mut self,
+        regions: Regions,
+        live: &mut impl Liveness,
+        reference: ReferenceObject,
+        entry: RememberedSlot,
+    ) {
+        let (kind, late) = (reference.kind(), self.stage == Stage::ClearLate);
+        // A weak or soft one that only a finalizer can reach is neither counted nor queued.
+        let counts = match kind {
+            Special::Phantom if !late => return self.phantoms.push(entry),
+            Special::Phantom => &mut self.stats.phantom_reference_stats,
+            _ if late => &mut ReferenceCounts::default(),
+            Special::Soft => &mut self.stats.soft_reference_stats,
+            _ => &mut self.stats.weak_reference_stats,
+        };
+        counts.candidates += 1;
+        let Some(referent) = regions.decode(reference.referent().load()) else { return };
+        if live.survivor(referent).is_some() {
+            live.keep(Some(reference.object()), reference.referent());
+            if kind == Special::Soft && self.ages_soft {
+                let older = |age| (age < MAX_SOFT_AGE).then_some(age + 1);
+                let _ = reference.number().fetch_update(Ordering::Relaxed, Ordering::Relaxed, older);
+            }
+        // Relaxed: it only decides between this and the embedder's own clearing.
+        } else if reference.referent().atomic().swap(0, Ordering::Relaxed) != 0 {
+            counts.cleared += 1;
+            if reference.queue().load() != 0 && (kind == Special::Phantom || !late) {
+                counts.enqueued += 1;
+                self.to_enqueue.push(reference.object());
+            }
+        }
+    }
+
+    /// Returns the watch, with its object's new address, if it is still needed.
+    fn sift(&mut self, gc: &Collector, live: &impl Liveness, watch: Watch) -> Option<Watch> {
+        let (survivor, stats) = (live.survivor(watch.object), &mut self.stats);
+        match watch.what {
+            What::Finalizer(_) => stats.unfinalized_candidates += 1,
+            What::Synchronizer => {
+                let young =
+                    |object: ObjectRef| gc.space.memory.regions.state_at(object.address()).stays_young();
+                stats.ownable_synchronizer_candidates += 1;
+                stats.ownable_synchronizer_total_survived += u64::from(survivor.is_some());
+                stats.ownable_synchronizer_nursery_survived += u64::from(survivor.is_some_and(young));
+            }
+            _ => {}
+        }
+        match (survivor, watch.what) {
+            (Some(object), what) => return Watch::moved(object, what),
+            (None, What::Finalizer(run)) => {
+                stats.unfinalized_enqueued += 1;
+                self.doomed
+                    .push(Finalization { root: super::RootCell::new(gc.id, watch.object, false), run });
+            }
+            (None, What::WeakRoot(cell)) => cell.slot().store(0),
+            (None, What::Monitor(monitor)) => {
+                stats.monitor_reference_cleared += 1;
+                gc.monitors.remove(&monitor);
+            }
+            (None, What::Synchronizer | What::Drop) => {}
+        }
+        None
+    }
+
+    /// Traces from what the crew's leader holds, and runs every stage. Helpers that join later take their
+    /// setting from `watching`.
+    pub fn process<W: Worker + Liveness>(
+        &mut self,
+        gc: &Collector,
+        crew: &mut Crew<'_, W>,
+        watching: &AtomicBool,
+    ) {
+        loop {
+            crew.drain();
+            // Relaxed: the gang's lock publishes it.
+            watching.store(true, Ordering::Relaxed);
+            crew.for_each(|worker| {
+                worker.discovered().watching = true;
+                self.absorb(worker.discovered());
+            });
+            while !self.has_work() {
+                if !self.advance(gc) {
+                    return;
+                }
+            }
+            self.work(gc, &mut crew.leader, usize::MAX);
+        }
+    }
+
+    /// Hands over what the collection has found. The heap must be fit for stores.
+    pub fn finish(self, pause: &mut Pause<'_>) {
+        pause.stats.references.merge(&self.stats);
+        pause.leader.enqueue(self.to_enqueue);
+        pause.gc.finalizer.finalize_later(self.finalizations);
+    }
+}
+
+impl Inside<'_> {
+    /// Reads a slot that does not keep its object alive, so that the result stays alive.
+    #[inline]
+    pub fn read_weak(self, slot: Slot) -> Option<ObjectRef> {
+        self.revive(self.thread.regions.decode(slot.load())?)
+    }
+
+    /// Makes a valid object that was only weakly reachable safe to use, unless a mark has condemned it.
+    #[inline]
+    pub(super) fn revive(self, object: ObjectRef) -> Option<ObjectRef> {
+        let Collector { cycle, space, .. } = self.gc;
+        if cycle.phase() == Phase::Marking && self.thread.regions.state_at(object.address()).any(State::OLD) {
+            if cycle.stage().is_clearing() {
+                return space.memory.next_marks().get(object.address()).then_some(object);
+            }
+            self.shade(object.to_word());
+        }
+        Some(object)
+    }
+
+    /// Links cleared references into their queues.
+    pub(super) fn enqueue(self, references: Vec<ObjectRef>) {
+        if references.is_empty() {
+            return;
+        }
+        for object in references {
+            // SAFETY: `decide` listed a reference object that has a queue.
+            let (next, head) = unsafe {
+                let reference = ReferenceObject::new(object);
+                let queue = reference.queue().read().expect("a reference keeps its queue");
+                (reference.next(), ReferenceObject::head_of(queue))
+            };
+            self.barrier(next);
+            self.barrier(head);
+            // Acquire and release: as for a slot's loads and stores.
+            let _ = head.atomic().fetch_update(Ordering::AcqRel, Ordering::Acquire, |first| {
+                next.store(first);
+                Some(object.to_word())
+            });
+        }
+        self.gc.enqueued.signal();
+    }
+}

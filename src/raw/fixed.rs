@@ -1,0 +1,136 @@
+//! Objects that stay where they are: pinned, unmovable, fixed and permanent.
+//!
+//! | | moves | is collected |
+//! |---|---|---|
+//! | pinned | not until unpinned | not until unpinned |
+//! | unmovable | never | when unreachable |
+//! | fixed | never | not until freed |
+//! | permanent | never | never |
+
+use super::{ObjectRef, RawMutator, Slot, TypeDescriptor};
+use crate::collect::{AllocError, RootCell};
+use crate::object::{Span, WORD};
+use crate::sync::Arc;
+
+/// Keeps an object alive and in place until it and its clones are dropped, which any thread may do.
+#[derive(Clone)]
+pub struct RawPin(pub(crate) Arc<RootCell>);
+
+impl RawPin {
+    /// The object. It is valid for as long as the pin and the heap are.
+    pub fn object(&self) -> ObjectRef {
+        // SAFETY: the cell was made with an object, and is never cleared.
+        unsafe { self.0.slot().read().unwrap_unchecked() }
+    }
+}
+
+impl std::fmt::Debug for RawPin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Pin").field(&self.object()).finish()
+    }
+}
+
+/// Copies the fields of an array, and as many elements as both have.
+///
+/// # Safety
+/// Both have one descriptor, and `to` is new: plain stores may initialize it.
+pub(crate) unsafe fn copy_array(from: ObjectRef, to: ObjectRef) {
+    let descriptor = from.descriptor();
+    let start = descriptor.fields_offset();
+    let end = descriptor.elements_offset() + from.len().min(to.len()) * descriptor.element_size;
+    let words = Span::new(from.address() + start, (end - start) / WORD * WORD);
+    // SAFETY: both hold `end` bytes. Whole words are copied atomically, since other threads may store to them.
+    unsafe {
+        for (index, word) in words.slots().enumerate() {
+            Slot::at(to.address() + start + index * WORD).store(word.load());
+        }
+        for offset in start + words.len()..end {
+            let byte =
+                (*from.as_ptr(offset).cast::<crate::sync::AtomicU8>()).load(crate::sync::Ordering::Relaxed);
+            to.as_ptr(offset).write(byte);
+        }
+    }
+}
+
+impl RawMutator {
+    /// Pins an object.
+    ///
+    /// # Safety
+    /// `object` is a valid object of this heap.
+    pub unsafe fn pin(&self, object: ObjectRef) -> RawPin {
+        RawPin(self.inside().new_root(object, true))
+    }
+
+    /// Like [`Self::alloc`], but the object never moves. It is born old, so only a mark frees it.
+    ///
+    /// # Safety
+    /// As for [`Self::alloc`].
+    pub unsafe fn alloc_unmovable(
+        &mut self,
+        descriptor: &TypeDescriptor,
+        len: usize,
+    ) -> Result<ObjectRef, AllocError> {
+        let inside = self.inside();
+        inside.prepare(descriptor.size_for(len).ok_or(AllocError::TooLarge)?)?;
+        // SAFETY: the caller's promise.
+        let object = inside.retry(|| unsafe { inside.allocate_unmovable(descriptor, len) })?;
+        self.add_type_finalizer(object, descriptor);
+        Ok(object)
+    }
+
+    /// Like [`Self::alloc_unmovable`], but the object is a root, and its reference stays valid, until
+    /// [`Self::free_fixed`]. Stores to its slots still need the barrier.
+    ///
+    /// # Safety
+    /// As for [`Self::alloc`].
+    pub unsafe fn alloc_fixed(
+        &mut self,
+        descriptor: &TypeDescriptor,
+        len: usize,
+    ) -> Result<ObjectRef, AllocError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.alloc_unmovable(descriptor, len) }.inspect(|&object| self.inside().add_fixed(object))
+    }
+
+    /// Replaces a fixed array with one of `len` elements, and frees it. The fields and the elements that both
+    /// have are copied, and any others are zero. If that fails, nothing changes. This is a safepoint.
+    ///
+    /// # Panics
+    /// If `array` is not a fixed array.
+    ///
+    /// # Safety
+    /// `array` is a valid object of this heap.
+    pub unsafe fn realloc_fixed(&mut self, array: ObjectRef, len: usize) -> Result<ObjectRef, AllocError> {
+        assert!(
+            self.inside().is_fixed(array) && array.descriptor().is_array(),
+            "{array:?} is not a fixed array"
+        );
+        // SAFETY: the descriptor is in use already, and a fixed object stays valid across the safepoint.
+        unsafe {
+            let new = self.alloc_fixed(array.descriptor(), len)?;
+            copy_array(array, new);
+            self.free_fixed(array);
+            Ok(new)
+        }
+    }
+
+    /// Hands a fixed object back to the collector, which frees it once it is unreachable. Returns whether it
+    /// was fixed.
+    pub fn free_fixed(&self, object: ObjectRef) -> bool {
+        self.inside().remove_fixed(object)
+    }
+
+    /// Like [`Self::alloc_fixed`], but it cannot be freed. Use it for globals and for type objects.
+    ///
+    /// # Safety
+    /// As for [`Self::alloc`].
+    pub unsafe fn alloc_permanent(
+        &mut self,
+        descriptor: &TypeDescriptor,
+        len: usize,
+    ) -> Result<ObjectRef, AllocError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.alloc_unmovable(descriptor, len) }
+            .inspect(|&object| self.inside().add_permanent(object))
+    }
+}

@@ -1,0 +1,212 @@
+//! Weak, soft and phantom references, their queues, ephemerons and weak roots.
+
+use std::time::{Duration, Instant};
+
+use super::{ObjectRef, RawMutator, TypeDescriptor};
+use crate::collect::{AllocError, RootCell, What};
+use crate::object::{Name, ReferenceObject, SlotMap, Special, WORD};
+use crate::sync::{Arc, Ordering};
+
+/// How firmly a reference object holds its referent. `docs/lifecycle.md` has the order of clearing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strength {
+    /// See [`Soft`](crate::Soft).
+    Soft,
+    /// See [`Weak`](crate::Weak).
+    Weak,
+    /// See [`Phantom`](crate::Phantom).
+    Phantom,
+}
+
+static SOFT: TypeDescriptor = TypeDescriptor::reference(Name::Rust(|| "Soft"), Special::Soft);
+static WEAK: TypeDescriptor = TypeDescriptor::reference(Name::Rust(|| "Weak"), Special::Weak);
+static PHANTOM: TypeDescriptor = TypeDescriptor::reference(Name::Rust(|| "Phantom"), Special::Phantom);
+pub(super) static EPHEMERON: TypeDescriptor =
+    TypeDescriptor::reference(Name::Rust(|| "Ephemeron"), Special::Ephemeron);
+static QUEUE: TypeDescriptor = queue_descriptor(Name::Rust(|| "ReferenceQueue"));
+
+pub(crate) const fn queue_descriptor(name: Name) -> TypeDescriptor {
+    TypeDescriptor::new(name, WORD, 0, SlotMap::new(1, None), SlotMap::new(0, None))
+}
+
+/// Refers to an object from outside the heap, without keeping it alive. See [`WeakRoot`](crate::WeakRoot).
+#[derive(Clone)]
+pub struct RawWeakRoot(Arc<RootCell>);
+
+impl RawWeakRoot {
+    /// The object, unless it has died.
+    ///
+    /// # Panics
+    /// If `m` is in another heap.
+    #[inline]
+    #[track_caller]
+    pub fn get(&self, m: &RawMutator) -> Option<ObjectRef> {
+        m.check_heap(self.0.heap);
+        m.inside().read_weak(self.0.slot())
+    }
+
+    /// Whether a collection has cleared it. Unlike `get`, this keeps nothing alive and works anywhere.
+    pub fn is_cleared(&self) -> bool {
+        self.0.slot().load() == 0
+    }
+}
+
+impl std::fmt::Debug for RawWeakRoot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WeakRoot").field("cleared", &self.is_cleared()).finish()
+    }
+}
+
+/// The constructors here take objects, so unlike `alloc` they are not safepoints, and may fail with
+/// `NeedsSafepoint`.
+///
+/// # Safety
+/// For each `unsafe` method: every `ObjectRef` is a valid object of this heap, of the kind that its name says.
+#[expect(clippy::missing_safety_doc, reason = "it is the same for all, and stands above")]
+impl RawMutator {
+    /// `slots` are the referent, the value or token, and the queue.
+    pub(crate) unsafe fn alloc_reference_as(
+        &self,
+        descriptor: &'static TypeDescriptor,
+        slots: [Option<ObjectRef>; 3],
+    ) -> Result<ObjectRef, AllocError> {
+        // SAFETY: the descriptor is a reference's, and such a small object is born young.
+        let reference = unsafe { ReferenceObject::new(self.alloc_now(descriptor, 0)?) };
+        for (slot, object) in
+            [reference.referent(), reference.value(), reference.queue()].into_iter().zip(slots)
+        {
+            slot.store(object.map_or(0, ObjectRef::to_word));
+        }
+        Ok(reference.object())
+    }
+
+    /// Allocates a reference object. If it is still reachable when a collection clears it, it is added to
+    /// `queue`. It holds `token` strongly, for whoever polls the queue.
+    pub unsafe fn alloc_reference(
+        &self,
+        strength: Strength,
+        referent: ObjectRef,
+        queue: Option<ObjectRef>,
+        token: Option<ObjectRef>,
+    ) -> Result<ObjectRef, AllocError> {
+        let descriptor = match strength {
+            Strength::Soft => &SOFT,
+            Strength::Weak => &WEAK,
+            Strength::Phantom => &PHANTOM,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.alloc_reference_as(descriptor, [Some(referent), token, queue]) }
+    }
+
+    /// The referent of a weak or soft reference, or the key of an ephemeron, unless it has been cleared. A
+    /// phantom reference gives none.
+    #[inline]
+    pub unsafe fn referent(&self, reference: ObjectRef) -> Option<ObjectRef> {
+        // SAFETY: the caller's promise.
+        let reference = unsafe { ReferenceObject::new(reference) };
+        match reference.kind() {
+            Special::Phantom => return None,
+            Special::Soft => reference.number().store(0, Ordering::Relaxed),
+            _ => {}
+        }
+        self.inside().read_weak(reference.referent())
+    }
+
+    /// Whether a reference or an ephemeron has been cleared. This keeps nothing alive.
+    #[inline]
+    pub unsafe fn is_cleared(&self, reference: ObjectRef) -> bool {
+        // SAFETY: the caller's promise.
+        let word = unsafe { ReferenceObject::new(reference) }.referent().load();
+        word == 0
+    }
+
+    /// Clears a weak, soft or phantom reference, without adding it to its queue.
+    pub unsafe fn clear_reference(&self, reference: ObjectRef) {
+        // SAFETY: the caller's promise.
+        unsafe { ReferenceObject::new(reference) }.referent().store(0);
+    }
+
+    /// The token of a weak, soft or phantom reference.
+    pub unsafe fn reference_token(&self, reference: ObjectRef) -> Option<ObjectRef> {
+        // SAFETY: the caller's promise.
+        unsafe { ReferenceObject::new(reference).value().read() }
+    }
+
+    /// Allocates an empty reference queue.
+    pub fn alloc_reference_queue(&self) -> Result<ObjectRef, AllocError> {
+        // SAFETY: the descriptor is static, and zero is an empty queue.
+        unsafe { self.alloc_now(&QUEUE, 0) }
+    }
+
+    /// Removes a cleared reference from the queue, in no particular order.
+    pub unsafe fn poll_queue(&self, queue: ObjectRef) -> Option<ObjectRef> {
+        // SAFETY: the caller's promise; a queue links only reference objects.
+        unsafe {
+            let head = ReferenceObject::head_of(queue);
+            // A reference joins a queue at most once, so a head that looks unchanged is.
+            loop {
+                let first = head.read()?;
+                let next = ReferenceObject::new(first).next();
+                if self.compare_exchange(head, Some(first), next.read()).is_ok() {
+                    self.write(next, None);
+                    return Some(first);
+                }
+            }
+        }
+    }
+
+    /// Like [`Self::poll_queue`], but waits outside the heap for up to `timeout`. This is a safepoint.
+    pub unsafe fn wait_for_queue(&mut self, queue: ObjectRef, timeout: Duration) -> Option<ObjectRef> {
+        let inside = self.inside();
+        let (queue, started) = (inside.new_root(queue, false), Instant::now());
+        loop {
+            let seen = inside.gc.enqueued.count();
+            // SAFETY: the root keeps the queue valid.
+            let polled = unsafe { self.poll_queue(queue.slot().read()?) };
+            let left = timeout.saturating_sub(started.elapsed());
+            if polled.is_some() || left.is_zero() {
+                return polled;
+            }
+            inside.outside(|| inside.gc.enqueued.wait(seen, left));
+        }
+    }
+
+    /// Allocates an ephemeron, which holds `value` only for as long as something else holds `key`.
+    pub unsafe fn alloc_ephemeron(
+        &self,
+        key: ObjectRef,
+        value: Option<ObjectRef>,
+    ) -> Result<ObjectRef, AllocError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.alloc_reference_as(&EPHEMERON, [Some(key), value, None]) }
+    }
+
+    /// An ephemeron's value, unless it has been cleared.
+    #[inline]
+    pub unsafe fn ephemeron_value(&self, ephemeron: ObjectRef) -> Option<ObjectRef> {
+        // SAFETY: the caller's promise.
+        let ephemeron = unsafe { ReferenceObject::new(ephemeron) };
+        self.inside().read_weak(ephemeron.referent())?;
+        self.inside().read_weak(ephemeron.value())
+    }
+
+    /// Replaces an ephemeron's value. Returns false, and does nothing, if it has been cleared.
+    pub unsafe fn set_ephemeron_value(&self, ephemeron: ObjectRef, value: Option<ObjectRef>) -> bool {
+        // SAFETY: the caller's promise. Having read the key, this thread keeps it from being cleared.
+        unsafe {
+            let alive = self.referent(ephemeron).is_some();
+            if alive {
+                self.write(ReferenceObject::new(ephemeron).value(), value);
+            }
+            alive
+        }
+    }
+
+    /// Makes a weak root.
+    pub unsafe fn weak_root(&self, object: ObjectRef) -> RawWeakRoot {
+        let cell = RootCell::new(self.inside().gc.id, object, false);
+        self.inside().watch(object, What::WeakRoot(Arc::clone(&cell)));
+        RawWeakRoot(cell)
+    }
+}
