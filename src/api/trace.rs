@@ -32,6 +32,25 @@ use crate::object::{Tracer, WORD};
 /// A derived type cannot have lifetime parameters, be aligned to more than 8 bytes, or implement `Drop`. Its
 /// fields may have `Drop`: they are dropped once, some time after the object dies or when the heap does.
 ///
+/// A layout that the heap cannot hold is reported by `cargo build`, though not by `cargo check`. That means an
+/// over-aligned type, or an array of a zero-sized one:
+///
+/// ```compile_fail,E0080
+/// #[derive(coppice_gc::Trace)]
+/// #[repr(align(16))]
+/// struct OverAligned(u8);
+///
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+/// m.alloc(OverAlignedInit(0)).unwrap();
+/// # });
+/// ```
+///
+/// ```compile_fail,E0080
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+/// m.alloc_filled(3, ()).unwrap();
+/// # });
+/// ```
+///
 /// # Safety
 /// The hidden items are not stable, so only the derive may implement this.
 #[diagnostic::on_unimplemented(
