@@ -2,9 +2,10 @@
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Data, DeriveInput, Error, Fields, Generics, Ident, Member, Type, parse_quote};
+use syn::{Attribute, Data, DeriveInput, Error, Fields, Generics, Ident, Member, Meta, Type, parse_quote};
 
 /// Implements `Trace`, and defines the type's initializer.
 #[proc_macro_derive(Trace)]
@@ -45,6 +46,16 @@ impl VisitMut for ReplaceSelf {
             Type::Path(path) if path.qself.is_none() && path.path.is_ident("Self") => *ty = self.0.clone(),
             _ => syn::visit_mut::visit_type_mut(self, ty),
         }
+    }
+
+    /// For an array's length, such as `Self::WIDTH`.
+    fn visit_expr_path_mut(&mut self, expr: &mut syn::ExprPath) {
+        let segments = &expr.path.segments;
+        if expr.qself.is_none() && segments.len() > 1 && segments[0].ident == "Self" {
+            let (ty, rest) = (&self.0, segments.iter().skip(1));
+            *expr = parse_quote!(<#ty> #(::#rest)*);
+        }
+        syn::visit_mut::visit_expr_path_mut(self, expr);
     }
 }
 
@@ -96,8 +107,12 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
     let trace_arms = shapes.iter().map(|shape| {
         let (pattern, bindings) = (shape.build(&name, |binding| quote!(ref #binding)), shape.bindings());
         let types = shape.fields.iter().map(|(_, ty)| ty);
-        // The types are spelled out, so that each field is traced as exactly what `SLOTS` took it for.
-        quote!(#pattern => { #(<#types as ::coppice_gc::Trace>::trace(#bindings, __tracer);)* })
+        // Each field must be exactly what `SLOTS` took it for, even if a later attribute has changed it.
+        // The raw pointer checks that, where a reference would coerce through `Deref`.
+        quote!(#pattern => { #(
+            let _: *const #types = &raw const *#bindings;
+            <#types as ::coppice_gc::Trace>::trace(#bindings, __tracer);
+        )* })
     });
 
     let has_fields = fields().next().is_some();
@@ -135,7 +150,10 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
                     match self { #(#init_arms),* }
                 }
             }
+        };
 
+        // A block of its own, so that the trait's name cannot change what a field's type means above.
+        const _: () = {
             // `Drop` code could follow the fields of a dead object. These two conflict if there is any.
             #[allow(dead_code)]
             trait TracedTypesCannotImplementDrop {}
@@ -146,29 +164,43 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
     })
 }
 
+/// Keeps the attributes that are as true of the initializer as of the type.
+fn inherit(attributes: &mut Vec<Attribute>) {
+    for attribute in attributes.iter_mut() {
+        // A lint that the type sets off need not fire for the initializer.
+        if let Meta::List(list) = &mut attribute.meta
+            && list.path.is_ident("expect")
+        {
+            list.path = parse_quote!(allow);
+        }
+    }
+    attributes.retain(|attribute| {
+        ["doc", "allow", "non_exhaustive"].iter().any(|name| attribute.path().is_ident(name))
+    });
+}
+
 /// The same definition, with each field's type replaced by its initializer's.
 fn initializer(input: &DeriveInput) -> DeriveInput {
-    let keep_docs = |attributes: &mut Vec<syn::Attribute>| {
-        attributes.retain(|attribute| attribute.path().is_ident("doc"))
-    };
     let convert = |fields: &mut Fields| {
         for syn::Field { attrs, ty, .. } in fields {
-            keep_docs(attrs);
+            inherit(attrs);
             *ty = syn::parse_quote_spanned!(ty.span()=> <#ty as ::coppice_gc::Trace>::Init<'m>);
         }
     };
     let mut init = input.clone();
-    let doc = format!("The initial value of a [`{}`].", input.ident);
-    init.attrs = vec![parse_quote!(#[doc = #doc]), parse_quote!(#[allow(dead_code, clippy::all)])];
-    init.attrs
-        .extend(input.attrs.iter().filter(|attribute| attribute.path().is_ident("non_exhaustive")).cloned());
+    let doc = format!("The initial value of a [`{}`].", input.ident.unraw());
+    inherit(&mut init.attrs);
+    // The type's own text would repeat its doctests, but `doc(hidden)` and the like still apply.
+    init.attrs.retain(|attribute| !matches!(attribute.meta, Meta::NameValue(_)));
+    init.attrs.push(parse_quote!(#[doc = #doc]));
+    init.attrs.push(parse_quote!(#[allow(dead_code, missing_debug_implementations, clippy::all)]));
     init.ident = format_ident!("{}Init", input.ident);
     init.generics.params.insert(0, parse_quote!('m));
     match &mut init.data {
         Data::Struct(data) => convert(&mut data.fields),
         Data::Enum(data) => {
             for variant in &mut data.variants {
-                keep_docs(&mut variant.attrs);
+                inherit(&mut variant.attrs);
                 variant.discriminant = None;
                 convert(&mut variant.fields);
             }
