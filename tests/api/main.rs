@@ -1,0 +1,15 @@
+//! The safe API, used as an embedder would, and misused in every way that compiles. `tests/ui` has the rest.
+
+// The derive must be usable under these.
+#![deny(warnings, missing_docs, missing_debug_implementations)]
+
+mod arrays;
+pub mod derive;
+mod drops;
+mod misuse;
+mod roots;
+mod sources;
+mod support;
+mod threads;
+mod unwinding;
+mod vec;
