@@ -1,8 +1,9 @@
 //! An allocation that is abandoned halfway leaves a heap that can be walked.
 
 use coppice_gc::{AllocError, CollectionKind, Heap};
+use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Metadata, Subscriber};
+use tracing::{Dispatch, Event, Metadata, Subscriber};
 
 use crate::support::{
     Drops, LARGE, OwnerInit, assert_panics, before_each_collection, collect_every_way, config, text,
@@ -41,8 +42,11 @@ fn panic_in_a_plain_initializer() {
 /// An allocation helps with a running mark, and so calls the subscriber before its object has a header.
 #[test]
 fn panic_in_a_tracing_subscriber_during_an_allocation() {
-    struct Panicking;
+    struct Panicking(LevelFilter);
     impl Subscriber for Panicking {
+        fn max_level_hint(&self) -> Option<LevelFilter> {
+            Some(self.0)
+        }
         fn enabled(&self, _: &Metadata<'_>) -> bool {
             true
         }
@@ -56,15 +60,18 @@ fn panic_in_a_tracing_subscriber_during_an_allocation() {
         fn exit(&self, _: &Id) {}
     }
 
+    // With only one subscriber about, `tracing` lets another test's thread disable a span for all threads.
+    let _second = Dispatch::new(Panicking(LevelFilter::OFF));
     for len in [100, LARGE] {
         Heap::new(config().concurrent(false)).unwrap().enter(|m| {
             let live = m.alloc_array_from_fn(50_000, |index| m.alloc(index).map(Some));
             let _live = m.root(live.unwrap());
-            // Also registers the span now. Another test's thread could later register it as disabled.
             m.collect(CollectionKind::Mark);
             m.start_mark();
             assert_panics("thrown", || {
-                tracing::subscriber::with_default(Panicking, || while m.alloc_filled(len, 1_u64).is_ok() {})
+                tracing::subscriber::with_default(Panicking(LevelFilter::TRACE), || {
+                    while m.alloc_filled(len, 1_u64).is_ok() {}
+                })
             });
             collect_every_way(m);
         });
