@@ -8,7 +8,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Attribute, Data, DeriveInput, Error, Fields, Generics, Ident, Member, Meta, Type, parse_quote};
 
 /// Implements `Trace`, and defines the type's initializer.
-#[proc_macro_derive(Trace)]
+#[proc_macro_derive(Trace, attributes(trace))]
 pub fn derive_trace(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand(syn::parse_macro_input!(input as DeriveInput)).unwrap_or_else(Error::into_compile_error).into()
 }
@@ -65,6 +65,23 @@ fn mentions_a_parameter(tokens: TokenStream, generics: &Generics) -> bool {
         TokenTree::Group(group) => mentions_a_parameter(group.stream(), generics),
         _ => false,
     })
+}
+
+/// The hidden item that `#[trace(finalize)]` asks for.
+fn finalizer(input: &DeriveInput) -> syn::Result<Option<TokenStream>> {
+    let mut wanted = false;
+    for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("trace")) {
+        attribute.parse_nested_meta(|option| {
+            wanted = option.path.is_ident("finalize");
+            if wanted { Ok(()) } else { Err(option.error("the only option is `finalize`")) }
+        })?;
+    }
+    Ok(wanted.then(|| {
+        quote! {
+            const FINALIZER: ::core::option::Option<fn(&mut ::coppice_gc::Mutator, ::coppice_gc::Local<'_, Self>)> =
+                ::core::option::Option::Some(<Self as ::coppice_gc::Finalize>::finalize);
+        }
+    }))
 }
 
 fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
@@ -124,7 +141,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             shape.build(&name, |binding| quote!(unsafe { ::coppice_gc::Init::into_target(#binding) }));
         quote!(#pattern => #value)
     });
-    let definition = has_fields.then_some(&init);
+    let (definition, finalizer) = (has_fields.then_some(&init), finalizer(&input)?);
 
     Ok(quote! {
         #definition
@@ -134,6 +151,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             unsafe impl #trace_impl ::coppice_gc::Trace for #name #arguments #bounds {
                 type Init<'m> = #init_name #init_arguments;
                 const SLOTS: ::coppice_gc::__private::Slots = ::coppice_gc::__private::Slots::NONE #(#slots)*;
+                #finalizer
 
                 #[inline]
                 fn trace(&self, __tracer: &mut ::coppice_gc::raw::Tracer<'_>) {

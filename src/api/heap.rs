@@ -11,7 +11,8 @@ use crate::stats::{CollectionKind, CollectionStats, HeapStats};
 /// A garbage-collected heap that any number of threads share. Clones are handles to the same heap.
 ///
 /// Heaps are independent of each other. Dropping the last handle ends the heap's threads, drops the values
-/// that its objects own, and frees its memory.
+/// that its objects own, and frees its memory. That waits for a running finalizer, so from inside another heap
+/// do it within [`Mutator::blocking`]. A handle stored in one of the heap's own live objects keeps it alive.
 ///
 /// ```
 /// use coppice_gc::{CollectionKind, Config, Heap};

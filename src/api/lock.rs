@@ -7,7 +7,8 @@ use super::Mutator;
 /// A mutex whose waiters step out of the heap.
 ///
 /// With an ordinary mutex, a holder that reaches a safepoint waits for threads that wait for the holder. Use
-/// this one for any lock that is held across a safepoint. It is not poisoned by a panic.
+/// this one for any lock that is held across a safepoint. It is not poisoned by a panic. Keep it outside the
+/// heap; an object can own one through an `Arc`, or use its [`Monitor`](crate::Monitor).
 ///
 /// ```
 /// use coppice_gc::{Mutex, Root};
