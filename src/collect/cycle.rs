@@ -28,6 +28,8 @@ const MIN_SLICE: usize = 1024;
 pub(super) const MAX_SLICE: usize = 16 << 10;
 /// Words of unscanned memory that are taken at a time.
 const SCAN_WORDS: usize = 8 << 10;
+/// The work of scanning a piece of unscanned memory, apart from its slots.
+pub(super) const SCAN_WORK: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -359,7 +361,7 @@ impl Cycle {
             Unscanned::Elements(array, range) => array.visit_elements(range, record),
         }
         self.queues.lock().busy -= 1;
-        Some(256 + slots / 4)
+        Some(SCAN_WORK + slots / 4)
     }
 
     /// Only in a pause.

@@ -17,7 +17,7 @@ pub(super) use nursery::Copied;
 use nursery::{HIGH_SURVIVAL, NurseryPolicy};
 use sizing::Sizing;
 
-use super::cycle::Marked;
+use super::cycle::{Marked, SCAN_WORK};
 use super::lifecycle::Place;
 use super::probe::Survivors;
 use super::{Collector, Phase};
@@ -279,7 +279,8 @@ impl Collector {
             Phase::Marking => {
                 let rate = policy.sizing.mark_rate(self.cycle.marked().work, used + budget);
                 // Scanning what was promoted comes on top of the mark itself.
-                rate + if chores { policy.sizing.density() / 2.0 } else { 0.0 }
+                let scan = policy.sizing.density() / 2.0 + SCAN_WORK as f64 / policy.region_size as f64;
+                rate + if chores { scan } else { 0.0 }
             }
             Phase::Idle if !chores => 0.0,
             _ => CHORE_RATE,
