@@ -217,8 +217,9 @@ impl Collector {
 
         let mut time =
             policy.budget - spent.as_nanos() as f64 - young_work as f64 * policy.costs.copy.nanos();
-        // Half of the free space is left for young survivors, and for each group's last region.
-        let mut room = (memory.free() + self.space.old.hole_bytes() / 2) as f64 / 2.0;
+        // Young survivors come first. Half of the rest is left for error, and for each group's last region.
+        let young = policy.nursery.predict_survivors(self.space.nursery.regions().len() * regions.size());
+        let mut room = (memory.free() + self.space.old.hole_bytes() / 2).saturating_sub(young) as f64 / 2.0;
         let mut chosen = Vec::new();
         for (_, work, group, candidate) in ranked {
             time -= work * policy.costs.evacuate.nanos();
@@ -261,8 +262,10 @@ impl Collector {
         let wanted = policy.nursery.resize(capacity, share, may_promote, most);
         // The rest is the copy reserve.
         let charged = self.meters.charged();
-        let affordable =
-            (free.saturating_sub(policy.sizing.slack()) * 2 / 3).max(free.min(policy.sizing.scarce()) / 4);
+        // A partial collection, which a sweep may bring on, needs some of it for old objects.
+        let thirds = if evacuating || self.cycle.phase() == Phase::Sweeping { 1 } else { 2 };
+        let affordable = (free.saturating_sub(policy.sizing.slack()) * thirds / 3)
+            .max(free.min(policy.sizing.scarce()) / 4);
         let budget = wanted.min(charged + affordable).max(1);
         self.meters.set_budget(budget);
 
