@@ -1,0 +1,23 @@
+//! Helpers that the test binaries share.
+#![allow(dead_code, unused_imports, reason = "each binary uses only some of them")]
+
+mod graph;
+mod heaps;
+mod list;
+mod process;
+mod table;
+mod watchdog;
+
+pub use graph::Graph;
+pub use heaps::{
+    KINDS, Pauses, churn, config, each_config, finish_cycle, last, serial, unhurried, with_heap,
+};
+pub use list::{CELL, Cell, CellInit, List};
+pub use process::{in_subprocess, mapping_count, passes_in_subprocess, status};
+pub use table::Table;
+pub use watchdog::{wait_until, watchdog};
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+/// The region size of [`config`].
+pub const REGION: usize = 32 * KIB;
