@@ -1,0 +1,14 @@
+//! The collections, through the public API: what they preserve, and what their counters say.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod ages;
+mod counters;
+mod graphs;
+mod meeting;
+mod no_room;
+mod out_of_memory;
+mod raw;
+mod sizing;
+mod threads;

@@ -1,0 +1,260 @@
+//! Where two mechanisms meet, and an object or the pause target could be lost between them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Barrier, Mutex};
+use std::time::Duration;
+
+use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
+use coppice_gc::{Config, Field, Gc, Heap, Mutator};
+
+use crate::common::*;
+use crate::threads::on_threads;
+
+const SHORTEST: Duration = Duration::from_micros(100);
+
+/// With no background thread, a mark stays where the test leaves it.
+fn each_incremental(base: Config, test: impl Fn(&Heap, &mut Mutator)) {
+    for (promote, threads) in [(false, 1), (false, 8), (true, 1), (true, 8)] {
+        with_heap(base.clone().concurrent(false).promote_in_place(promote).threads(threads), &test);
+    }
+}
+
+#[test]
+fn two_threads_race_on_a_slots_first_store() {
+    each_incremental(unhurried(), |heap, m| {
+        let table = Table::old(m, 20_000, 24);
+        m.start_mark();
+        let (start, taken) = (Barrier::new(2), Mutex::new(Vec::new()));
+        // These roots are newer than the snapshot, so only the barrier keeps their objects.
+        let take_all = |m: &mut Mutator, _| {
+            m.blocking(|| start.wait());
+            let take = |(index, field): (usize, &Field<[u64]>)| {
+                let item = field.get(m);
+                field.set(m, None);
+                item.map(|item| (index as u64, m.root(item)))
+            };
+            let mine: Vec<_> = table.items.get(m).iter().enumerate().filter_map(take).collect();
+            taken.lock().unwrap().extend(mine);
+        };
+        m.blocking(|| on_threads(heap, 2, take_all));
+        m.collect(Scavenge);
+        assert!(heap.stats().marking && last(heap).scavenger.remembered_set_size == 20_000);
+        finish_cycle(m);
+        let taken = taken.into_inner().unwrap();
+        assert!(taken.len() >= 20_000 && taken.iter().all(|(index, item)| *item.get(m) == [*index]));
+    });
+}
+
+#[test]
+fn a_young_survivor_holds_the_only_reference_to_an_old_object() {
+    each_incremental(unhurried().tenure_age(14), |heap, m| {
+        let old = List::young(m, 5000);
+        m.collect(Full);
+        let holder = m.root(m.alloc(CellInit { next: Some(old.head.get(m)), value: 0 }).unwrap());
+        drop(old);
+        m.collect(Scavenge);
+        assert_eq!(last(heap).scavenger.flip_count, 1);
+        m.start_mark();
+        assert!(last(heap).started_mark && last(heap).scavenger.flip_count == 0);
+        let newer = m.root(m.alloc(CellInit { next: holder.get(m).next.get(m), value: 0 }).unwrap());
+        holder.get(m).next.set(m, None);
+        finish_cycle(m);
+        assert_eq!((heap.stats().marks, heap.stats().live as u64), (1, 5001 * CELL));
+        List::check_from(m, newer.get(m).next.get(m), 5000);
+    });
+}
+
+#[test]
+fn a_region_promoted_untraced_has_edges_that_no_remembered_set_saw() {
+    with_heap(serial().pause_target(SHORTEST), |heap, m| {
+        let table = Table::sparse(m);
+        let holder = m.root(m.alloc_array_from_fn(1024, |index| Ok(table.get(m, 4 * index))).unwrap());
+        // Too much to copy in so short a pause.
+        let ballast = List::young(m, 200_000);
+        m.start_mark();
+        assert!(last(heap).scavenger.promoted_in_place_bytes > ballast.len * CELL);
+        let moved = evacuate_all(heap, m);
+        assert!(moved >= 32, "{moved} regions");
+        table.check(m);
+        let same =
+            |index: usize| Gc::ptr_eq(holder.get(m)[index].get(m).unwrap(), table.get(m, 4 * index).unwrap());
+        assert!((0..1024).all(same));
+    });
+}
+
+#[test]
+fn an_array_born_old_has_edges_that_no_remembered_set_saw() {
+    each_incremental(unhurried(), |heap, m| {
+        let table = Table::sparse(m);
+        let copy = m.root(m.alloc_array_from_fn(4096, |index| Ok(table.get(m, index))).unwrap());
+        m.collect(Scavenge);
+        assert_eq!(last(heap).scavenger.retained_count + last(heap).scavenger.flip_count, 0);
+        assert_eq!(evacuate_all(heap, m), 64);
+        table.check(m);
+        let raw = |item: Option<Gc<'_, [u64]>>| item.map(Gc::to_raw);
+        assert!((0..4096).all(|index| raw(copy.get(m)[index].get(m)) == raw(table.get(m, index))));
+    });
+}
+
+/// Returns how many old regions that took.
+fn evacuate_all(heap: &Heap, m: &mut Mutator) -> usize {
+    let partial = || {
+        m.collect(Partial);
+        Some(last(heap).old_regions).filter(|&regions| regions != 0)
+    };
+    std::iter::from_fn(partial).sum()
+}
+
+#[test]
+fn a_remembered_slots_holder_has_died_or_moved() {
+    // So short a pause takes a region or two, and later ones find the slots of those that have gone.
+    each_incremental(config().pause_target(SHORTEST), |heap, m| {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let all = m.root(m.alloc_array::<Field<[Field<coppice_gc::Untyped>]>>(4096).unwrap());
+        all.get(m).iter().for_each(|field| field.set(m, m.alloc_array(30).ok()));
+        m.collect(Full);
+        let get = |m: &Mutator, index: usize| all.get(m)[index].get(m).map(Gc::to_raw);
+        let targets: Vec<_> = (0..4096).map(|_| 8 * rng.usize(..512)).collect();
+        for (field, &target) in all.get(m).iter().zip(&targets) {
+            field.get(m).unwrap()[0].set(m, all.get(m)[target].get(m).map(Gc::erase));
+        }
+        let mut evacuated = 0;
+        for marked in [4, 8] {
+            let keep_every = |m: &Mutator, step| {
+                (0..4096).filter(|index| index % step != 0).for_each(|index| all.get(m)[index].set(m, None));
+            };
+            keep_every(m, marked);
+            m.collect(Mark);
+            keep_every(m, 8);
+            evacuated += evacuate_all(heap, m);
+            for index in (0..4096).step_by(8) {
+                let edge = all.get(m)[index].get(m).unwrap()[0].get(m);
+                assert_eq!(edge.map(Gc::to_raw), get(m, targets[index]));
+            }
+        }
+        assert!(evacuated >= 32 && heap.stats().partials > 4, "{evacuated} regions");
+    });
+}
+
+#[test]
+fn a_partial_collection_runs_during_a_mark() {
+    for steps in [0, 300, 3000] {
+        each_incremental(unhurried(), |heap, m| {
+            let mut graph = Graph::new(m, steps as u64);
+            graph.mutate(m, 10_000);
+            // It keeps the mark from ending early.
+            let list = List::grown(m, 100_000);
+            let table = Table::sparse(m);
+            m.start_mark();
+            graph.mutate_in_place(m, steps);
+            m.collect(Partial);
+            assert!(heap.stats().marking && last(heap).old_regions >= 60, "{:?}", last(heap));
+            graph.mutate_in_place(m, steps);
+            finish_cycle(m);
+            assert_eq!(heap.stats().marks, 2);
+            evacuate_all(heap, m);
+            graph.check(m);
+            table.check(m);
+            list.check(m);
+        });
+    }
+}
+
+#[test]
+fn a_late_log_entry_leads_to_many_unmarked_objects() {
+    with_heap(serial().pause_target(SHORTEST), |heap, m| {
+        let list = List::young(m, 300_000);
+        m.collect(Full);
+        let pauses = Pauses::of(heap);
+        m.start_mark();
+        // The entry stays in this thread's buffer until the closing pause takes it.
+        let rest = m.root(list.head.get(m).next.get(m).unwrap());
+        list.head.get(m).next.set(m, None);
+        finish_cycle(m);
+        let closings: Vec<_> =
+            pauses.take().iter().filter(|it| it.kind == Mark).map(|it| it.overran).collect();
+        assert_eq!(closings, [true, false]);
+        assert_eq!((heap.stats().marks, heap.stats().live as u64), (1, list.len * CELL));
+        List::check_from(m, Some(rest.get(m)), list.len - 1);
+    });
+}
+
+#[test]
+fn survival_jumps_while_the_nursery_is_large() {
+    for promote in [false, true] {
+        let adaptive = Config::default().ignore_env().verify(true).max_heap(128 * MIB).concurrent(false);
+        with_heap(adaptive.promote_in_place(promote), |heap, m| {
+            churn(m, 32 * MIB);
+            let pauses = Pauses::of(heap);
+            let list = List::grown(m, 600_000);
+            for stats in pauses.take().iter().map(|pause| &pause.scavenger) {
+                // The nursery's cap, and a survivor space as large.
+                assert!(stats.flip_bytes + stats.tenure_aggregate_bytes <= 8 * MIB as u64, "{stats:?}");
+            }
+            assert_eq!(heap.stats().scavenger.promoted_in_place_bytes > 0, promote);
+            list.check(m);
+        });
+    }
+}
+
+#[test]
+fn deaths_are_random_so_no_region_empties() {
+    each_incremental(unhurried().tenure_age(0), |heap, m| {
+        let (mut table, mut rng) = (Table::old(m, 8192, 512), fastrand::Rng::with_seed(2));
+        let used = heap.stats().used;
+        let dead: Vec<_> = (0..512).map(|group| 16 * group + rng.usize(..16)).collect();
+        table.retain(m, |index| dead[index / 16] != index);
+        m.collect(Mark);
+        // A region with too few holes for a free list keeps them as dark matter.
+        let stats = heap.stats();
+        assert_eq!((stats.used, stats.free_list_bytes + stats.dark_matter), (used, 512 * 512));
+        assert!(stats.dark_matter < REGION);
+        dead.iter().for_each(|&index| table.put(m, index, 512));
+        m.collect(Scavenge);
+        assert_eq!(last(heap).scavenger.tenure_aggregate_count, 512);
+        assert!(heap.stats().used <= used + REGION, "{:?}", heap.stats());
+        table.check(m);
+    });
+}
+
+#[test]
+fn survivors_that_keep_surviving_are_tenured_at_once() {
+    with_heap(serial(), |heap, m| {
+        let first = List::young(m, 10_000);
+        m.collect(Scavenge);
+        m.collect(Scavenge);
+        let second = List::young(m, 10_000);
+        m.collect(Scavenge);
+        let stats = last(heap).scavenger;
+        assert_eq!((stats.tenure_age, stats.flip_count, stats.tenure_aggregate_count), (0, 0, 20_000));
+        first.check(m);
+        second.check(m);
+    });
+}
+
+#[test]
+fn no_core_is_idle() {
+    with_heap(unhurried().threads(2), |heap, m| {
+        let (table, done) = (Table::old(m, 50_000, 24), AtomicBool::new(false));
+        let cores = std::thread::available_parallelism().unwrap().get() as u64;
+        let work = |m: &mut Mutator, thread| {
+            if thread == 0 {
+                // Every core has a mutator, so the mark must end on their time.
+                m.start_mark();
+                while heap.stats().marks == 0 {
+                    churn(m, 64 * KIB);
+                }
+                // Whether a stopped mutator joins one pause in time is up to the scheduler.
+                while last(heap).workers < 2 {
+                    m.collect(Full);
+                }
+                done.store(true, Ordering::Relaxed);
+            }
+            while !done.load(Ordering::Relaxed) {
+                m.safepoint();
+            }
+        };
+        m.blocking(|| on_threads(heap, cores.max(2), work));
+        table.check(m);
+    });
+}
