@@ -1,0 +1,10 @@
+//! Kinds of fault that users of other collectors have run into.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bulk_stores;
+mod panics;
+mod scale;
+mod space;
+mod threads;
