@@ -11,6 +11,8 @@ const FIRST_TLH: usize = 1024;
 
 /// Why an allocation failed. The heap is unchanged and goes on working.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// As wide as a pointer, so that an allocation's result comes back in two registers.
+#[repr(usize)]
 #[non_exhaustive]
 pub enum AllocError {
     /// Live data fills the heap, even after a full collection. Drop some, then pass a safepoint.

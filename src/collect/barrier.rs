@@ -97,12 +97,19 @@ impl BarrierLog {
         self.overflowed.load(Ordering::Relaxed)
     }
 
-    /// Empties the log. Only in a pause.
+    /// Empties the log, and arms its slots again. Only in a pause.
     pub fn take(&self, memory: &Memory) -> Remembered {
         let mut remembered = std::mem::take(&mut *self.remembered.lock());
         self.length.store(0, Ordering::Relaxed);
         if self.overflowed.swap(false, Ordering::Relaxed) {
             remembered.slots = disarmed_slots(memory);
+        }
+        // In a pass of its own, where the misses overlap and no atomic waits for a copy's stores.
+        for (index, slot) in remembered.slots.iter().enumerate() {
+            if let Some(later) = remembered.slots.get(index + 24) {
+                memory.log_bits.word_address(later.address()).prefetch();
+            }
+            memory.log_bits.set_alone(slot.address());
         }
         if self.any_ambiguous.load(Ordering::Relaxed) {
             let Remembered { slots, dirty, ambiguous } = &mut remembered;

@@ -43,6 +43,8 @@ pub(super) enum Unscanned {
     /// Promoted in place.
     Objects(Span),
     Slots(Span),
+    /// Slots that a pause found changed. Adding them to the sets is slow, so pauses leave that to slices.
+    List(Vec<Slot>),
     Elements(ObjectRef, Range<usize>),
 }
 
@@ -334,6 +336,10 @@ impl Cycle {
                 let front = span.take_front(SCAN_WORDS * WORD);
                 queues.unscanned.push(Unscanned::Slots(std::mem::replace(span, front)));
             }
+            Unscanned::List(slots) if slots.len() > MIN_SLICE => {
+                let last = slots.split_off(slots.len() - MIN_SLICE);
+                queues.unscanned.push(Unscanned::List(std::mem::replace(slots, last)));
+            }
             Unscanned::Elements(array, range) if range.len() > SCAN_WORDS => {
                 let middle = range.start + SCAN_WORDS;
                 queues
@@ -359,6 +365,14 @@ impl Cycle {
             // SAFETY: it is part of a logged span of slots.
             Unscanned::Slots(span) => unsafe { span.slots() }.for_each(record),
             Unscanned::Elements(array, range) => array.visit_elements(range, record),
+            Unscanned::List(list) => {
+                for batch in list.chunks(32) {
+                    batch.iter().for_each(|slot| slot.address().prefetch());
+                    batch.iter().copied().for_each(&mut record);
+                }
+                // Each is a cache miss, unlike a slot of the others.
+                slots *= 4;
+            }
         }
         self.queues.lock().busy -= 1;
         Some(SCAN_WORK + slots / 4)

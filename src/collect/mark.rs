@@ -16,7 +16,7 @@ use crate::threads::Worker;
 /// Objects or elements in one step.
 const QUANTUM: usize = 256;
 /// Objects between a prefetch and its use.
-const WINDOW: usize = 8;
+const WINDOW: usize = 32;
 
 pub(crate) enum Grey {
     Objects(Vec<ObjectRef>),
@@ -101,7 +101,7 @@ impl<'a> Marker<'a> {
         let Some(target) = self.regions.decode(slot.load()) else { return };
         let state = self.regions.state_at(target.address());
         if state.any(self.traced) {
-            self.recorder.record(slot, target, state, true);
+            self.recorder.record_marked(slot, target, state);
             if !self.marks.get(target.address()) {
                 self.stack.push(target);
             }

@@ -9,7 +9,7 @@ use super::cycle::Unscanned;
 use super::policy::{Copied, Method, Policy, work};
 use super::probe::probe;
 use super::{Dirty, Pause, Phase, RootScope};
-use crate::space::{Recorder, State};
+use crate::space::State;
 use crate::stats::CollectionKind;
 
 /// What the leader wants of the pause. The policy decides the rest.
@@ -36,11 +36,12 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     let nursery_bytes = filled * regions.size();
 
     pause.stats.scavenger.remembered_set_overflow = gc.log.has_overflowed();
+    let started = Instant::now();
     let remembered = gc.log.take(memory);
+    policy.costs.rearm.observe(remembered.slots.len(), started.elapsed());
     pause.stats.scavenger.remembered_set_size = remembered.len() as u64;
 
     for &word in &remembered.ambiguous {
-        memory.log_bits.set_alone(word.address());
         hold_region(space, word.load());
     }
 
@@ -115,7 +116,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
 
     gc.roots.age(regions);
     let (charged, budget) = (gc.meters.charged(), gc.meters.budget());
-    policy.sizing.after_young(charged, budget, promoted + gc.meters.restart());
+    policy.after_young(charged, budget, promoted + gc.meters.restart());
     pause.stats.scavenger.tilt_ratio = policy.nursery.tilt_ratio();
     if start_mark {
         gc.cycle.start(pause, policy);
@@ -146,28 +147,20 @@ fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Reme
             unscanned.push(Unscanned::Objects(extent));
         }
     }
-    let started = Instant::now();
-    let mut recorder = Recorder::new(&space.remembered, memory, tracking, marking);
-    for &slot in &remembered.slots {
-        memory.log_bits.set_alone(slot.address());
-        if !recorder.is_idle() {
-            recorder.record_current(slot);
-        }
-    }
     if tracking {
+        let mut slots = remembered.slots;
         for dirty in remembered.dirty {
             unscanned.push(match dirty {
                 Dirty::Slots(span) => Unscanned::Slots(span),
                 Dirty::Object(array) => Unscanned::Elements(
                     array,
-                    array.visit_fields(array.descriptor(), |slot| recorder.record_current(slot)),
+                    array.visit_fields(array.descriptor(), |slot| slots.push(slot)),
                 ),
             });
         }
+        unscanned.push(Unscanned::List(slots));
         gc.cycle.push_unscanned(unscanned);
     }
-    drop(recorder);
-    policy.costs.rearm.observe(remembered.slots.len(), started.elapsed());
     gc.lifecycle.after_promotion(regions);
     policy.nursery.after_promotion();
     pause.stats.scavenger.promoted_in_place_bytes = bytes as u64;

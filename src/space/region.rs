@@ -49,6 +49,9 @@ impl State {
     /// In the collection set, but it has pinned objects, and whatever stays in it stays young.
     pub const PINNED: Self = Self(32);
 
+    /// Tracked on either side.
+    pub const TRACKED: Self = Self(64 | 128);
+
     /// References into the region are recorded in this side's remembered set.
     pub fn tracked(side: Side) -> Self {
         Self(64 << side.index())

@@ -131,14 +131,15 @@ impl<'a> Recorder<'a> {
         Self { sets, regions, next_marks, finished, sides, batches: Default::default() }
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.sides == State::FREE
+    /// Notes that `slot`, of an object that the caller has just marked, refers to `target`, whose region has
+    /// `state`.
+    #[inline(always)]
+    pub fn record_marked(&mut self, slot: Slot, target: ObjectRef, state: State) {
+        self.record(slot, target, state, true);
     }
 
-    /// Notes that the old `slot` refers to `target`, whose region has `state`. `black` says that the holder
-    /// is marked, or will be by the end of this pause.
     #[inline(always)]
-    pub fn record(&mut self, slot: Slot, target: ObjectRef, state: State, black: bool) {
+    fn record(&mut self, slot: Slot, target: ObjectRef, state: State, black: bool) {
         if state.any(self.sides) && !self.regions.in_same_region(slot.address(), target.address()) {
             self.push(slot, target, state, black);
         }

@@ -1,7 +1,7 @@
 //! One worker's state for one destination: its copy cache, its TLH remainder and its counters.
 
 use super::Plan;
-use super::copy_cache::CopyCache;
+use super::copy_cache::{CachedMarks, CopyCache};
 use crate::object::{Span, fill};
 use crate::space::{FreeList, MIN_HOLE, MIN_RECYCLED, RegionIndex, SURVIVOR, TENURE};
 use crate::stats::CompactGroupStats;
@@ -28,6 +28,7 @@ pub(super) struct CompactGroup {
     pub age_product: u128,
     index: usize,
     remainder: Span,
+    marks: CachedMarks,
     holes: FreeList,
     /// The shared free lists have run out.
     holes_exhausted: bool,
@@ -44,6 +45,7 @@ impl CompactGroup {
             age_product: 0,
             index,
             remainder: Span::default(),
+            marks: CachedMarks::default(),
             holes: FreeList::default(),
             holes_exhausted: index == SURVIVOR,
             failed_allocate_size: usize::MAX,
@@ -122,9 +124,9 @@ impl CompactGroup {
     }
 
     fn replace_cache(&mut self, plan: &Plan<'_>, span: Span) {
-        let maps = plan.space.memory.old_maps(plan.marking).filter(|_| self.index != SURVIVOR);
-        let (filled, tail) = std::mem::replace(&mut self.cache, CopyCache::new(span)).retire(maps);
+        let (filled, tail) = std::mem::replace(&mut self.cache, CopyCache::new(span)).retire();
         if self.index != SURVIVOR && !filled.is_empty() {
+            self.marks.add(filled, plan.space.memory.old_maps(plan.marking));
             self.tally(plan, filled).filled += filled.len();
         }
         if tail.len() >= MIN_REMAINDER && tail.len() > self.remainder.len() {
@@ -160,6 +162,7 @@ impl CompactGroup {
     pub fn finish(mut self, plan: &Plan<'_>) -> CompactGroupStats {
         let (memory, old) = (&plan.space.memory, &plan.space.old);
         self.replace_cache(plan, Span::default());
+        self.marks.flush(memory.old_maps(plan.marking));
         let remainder = std::mem::take(&mut self.remainder);
         if self.index != SURVIVOR && remainder.len() >= MIN_RECYCLED {
             self.stats.recycled_bytes += remainder.len() as u64;

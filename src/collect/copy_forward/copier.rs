@@ -10,7 +10,7 @@ use super::compact_group::CompactGroup;
 use crate::collect::mark::split_range;
 use crate::collect::references::{Discovered, Liveness};
 use crate::object::{Address, Header, ObjectRef, ReferenceObject, Slot, Span, Special, TypeDescriptor, WORD};
-use crate::space::{GROUPS, Recorder, Regions, SURVIVOR, State, TENURE};
+use crate::space::{GROUPS, Regions, SURVIVOR, State, TENURE};
 use crate::stats::ScavengerStats;
 use crate::sync::Ordering;
 use crate::threads::Worker;
@@ -19,6 +19,11 @@ use crate::threads::Worker;
 const QUANTUM: usize = 128;
 /// How many slots ahead of the one being updated a miss is started.
 const LOOKAHEAD: usize = 8;
+/// How far ahead of the copies their cache is fetched.
+const WRITE_AHEAD: usize = 512;
+/// Slots of a list that are updated before their referents' children are. Meanwhile those arrive in the
+/// cache, and they still land close to their parents.
+const RUN: usize = 16;
 
 /// A slot of a copy that refers into the collection set. The low bit says that the copy is old.
 #[derive(Clone, Copy)]
@@ -65,7 +70,8 @@ pub(super) struct Copier<'a> {
     stack: Vec<Pending>,
     tasks: Vec<Task>,
     pub groups: [CompactGroup; GROUPS],
-    recorder: Recorder<'a>,
+    /// Old slots that now refer into other regions that are tracked.
+    pub old_edges: Vec<Slot>,
     /// Old slots that now refer to survivors.
     pub young_edges: Vec<Slot>,
     /// Objects that stay where they are.
@@ -91,7 +97,7 @@ impl<'a> Copier<'a> {
             stack: Vec::with_capacity(1024),
             tasks: Vec::new(),
             groups: std::array::from_fn(CompactGroup::new),
-            recorder: Recorder::new(&plan.space.remembered, &plan.space.memory, true, plan.marking),
+            old_edges: Vec::new(),
             young_edges: Vec::new(),
             retained: Vec::new(),
             grey: Vec::new(),
@@ -189,6 +195,7 @@ impl<'a> Copier<'a> {
         if claim.is_err() {
             return copy;
         }
+        (address + WRITE_AHEAD).prefetch();
         to.cache.free.start = address + size + if GROWS { WORD } else { 0 };
         copy.set_header(if group == SURVIVOR { header.older() } else { header });
         // SAFETY: the cache had room, and nobody writes the original once it is claimed.
@@ -285,7 +292,7 @@ impl<'a> Copier<'a> {
             target.address().prefetch();
             self.stack.push(Pending(slot.address().0 | usize::from(old)));
         } else if old {
-            self.recorder.record(slot, target, state, true);
+            self.record(slot, target, state);
             // The copy is black, whatever colour the original had.
             if self.plan.shade && !self.plan.space.memory.next_marks().get(target.address()) {
                 self.grey.push(target);
@@ -293,14 +300,21 @@ impl<'a> Copier<'a> {
         }
     }
 
+    #[inline(always)]
+    fn record(&mut self, slot: Slot, target: ObjectRef, state: State) {
+        if state.any(State::TRACKED) && !self.regions.in_same_region(slot.address(), target.address()) {
+            self.old_edges.push(slot);
+        }
+    }
+
     /// Notes an old slot whose referent is settled.
     #[inline(always)]
-    fn remember(&mut self, slot: Slot, target: ObjectRef, black: bool) {
+    fn remember(&mut self, slot: Slot, target: ObjectRef) {
         let state = self.regions.state_at(target.address());
         if state.stays_young() {
             self.young_edges.push(slot);
         } else {
-            self.recorder.record(slot, target, state, black);
+            self.record(slot, target, state);
         }
     }
 
@@ -320,14 +334,16 @@ impl<'a> Copier<'a> {
     #[inline(never)]
     pub fn update_old(&mut self, slot: Slot) {
         if let Some((target, _)) = self.update(slot) {
-            self.remember(slot, target, false);
-            self.drain_stack(4);
+            self.remember(slot, target);
         }
     }
 
-    /// Starts the two misses that lie between a list entry and its referent.
+    /// Before each entry of a list: starts the two misses that lie between a later one and its referent.
     #[inline(always)]
-    fn look_ahead(&self, slots: &[Slot], index: usize) {
+    fn look_ahead(&mut self, slots: &[Slot], index: usize) {
+        if index.is_multiple_of(RUN) {
+            self.drain_stack(2 * RUN);
+        }
         if let Some(far) = slots.get(index + 2 * LOOKAHEAD) {
             far.address().prefetch();
             Address(slots[index + LOOKAHEAD].load()).prefetch();
@@ -346,7 +362,7 @@ impl<'a> Copier<'a> {
             let moved = self.forward(target);
             slot.store(moved.to_word());
             if bits & 1 != 0 {
-                self.remember(slot, moved, true);
+                self.remember(slot, moved);
             }
         }
     }
@@ -368,7 +384,6 @@ impl<'a> Copier<'a> {
                     let slot = plan.logged[index];
                     // A holder in the collection set is scanned if it turns out to be alive.
                     if !self.regions.state_at(slot.address()).any(State::EVACUATING) {
-                        plan.space.memory.log_bits.set(slot.address());
                         self.update_old(slot);
                     }
                 }
@@ -378,8 +393,7 @@ impl<'a> Copier<'a> {
                     self.look_ahead(&plan.remembered, index);
                     let slot = plan.remembered[index];
                     if let Some((target, true)) = self.update(slot) {
-                        self.remember(slot, target, false);
-                        self.drain_stack(4);
+                        self.remember(slot, target);
                     }
                 }
             }

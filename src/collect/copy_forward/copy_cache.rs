@@ -15,16 +15,37 @@ impl CopyCache {
         Self { free: span, base: span.start }
     }
 
-    /// Writes the cached mark-map words, and returns the part that was filled and the tail.
-    ///
-    /// Every word of an object is marked, so a cache's pending bits are always one run, and its bounds are
-    /// all that has to be cached. The words at the run's ends may be shared with a neighbouring cache and
-    /// are written atomically. Those between are plain stores.
-    pub fn retire(self, maps: impl Iterator<Item = Bitmap>) -> (Span, Span) {
-        let filled = Span { start: self.base, end: self.free.start };
-        for map in maps {
-            map.fill(filled, true);
+    /// The part that was filled, and the tail.
+    pub fn retire(self) -> (Span, Span) {
+        (Span { start: self.base, end: self.free.start }, self.free)
+    }
+}
+
+/// The mark-map words of retired caches, not yet written.
+///
+/// Every word of an object is marked, so a cache's bits are always one run, and its bounds are all that has
+/// to be cached. The words at a run's ends may be shared with a neighbouring cache and are written
+/// atomically. Those between are plain stores.
+#[derive(Default)]
+pub(super) struct CachedMarks(Vec<Span>);
+
+impl CachedMarks {
+    /// An atomic write waits for every copy before it to reach the cache, so they are made in batches.
+    const BATCH: usize = 64;
+
+    pub fn add(&mut self, run: Span, maps: impl Iterator<Item = Bitmap> + Clone) {
+        maps.clone().for_each(|map| map.word_address(run.start).prefetch());
+        match self.0.last_mut() {
+            Some(last) if last.end == run.start => last.end = run.end,
+            _ => self.0.push(run),
         }
-        (filled, self.free)
+        if self.0.len() == Self::BATCH {
+            self.flush(maps);
+        }
+    }
+
+    pub fn flush(&mut self, maps: impl Iterator<Item = Bitmap>) {
+        maps.for_each(|map| self.0.iter().for_each(|&run| map.fill(run, true)));
+        self.0.clear();
     }
 }

@@ -12,6 +12,7 @@ use copier::{Copier, Task};
 
 use super::barrier::Remembered;
 use super::conservative::points_to_young;
+use super::cycle::Unscanned;
 use super::lifecycle::Place;
 use super::mark::Grey;
 use super::references::{Liveness, References};
@@ -120,6 +121,9 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
         scavenger.merge(&worker.stats);
         outcome.aged_bytes += worker.aged_bytes;
         outcome.slots += worker.slots_scanned;
+        if !worker.old_edges.is_empty() {
+            gc.cycle.push_unscanned(vec![Unscanned::List(worker.old_edges)]);
+        }
         young_edges.append(&mut worker.young_edges);
         retained.append(&mut worker.retained);
         grey.extend((!worker.grey.is_empty()).then_some(Grey::Objects(worker.grey)));

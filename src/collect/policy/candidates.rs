@@ -8,10 +8,19 @@ use super::costs::blend;
 
 /// Candidates are kept in buckets by sixteenths of live bytes, so that no pause sorts them all.
 const BUCKETS: usize = 16;
-/// Under this many sixteenths alive, evacuating a region always pays.
-const CHEAP: usize = 8;
-/// From this many on, it never does.
+/// From this many sixteenths alive, evacuating a region never pays.
 const DENSE: usize = 14;
+
+/// Which candidates are worth evacuating, as a number of buckets.
+#[derive(Clone, Copy)]
+pub(super) enum Appetite {
+    /// Tenuring is filling holes, which costs less than emptying a region.
+    NearlyEmpty = 4,
+    /// The nursery is being promoted in place, which takes whole regions.
+    HalfEmpty = 8,
+    /// Space is short.
+    Any = BUCKETS as isize,
+}
 
 /// An old region as the sweep found it. Nothing is allocated in it while it is a candidate.
 #[derive(Clone, Copy)]
@@ -66,18 +75,14 @@ impl Candidates {
         }
     }
 
-    fn worthwhile(pressed: bool) -> usize {
-        if pressed { BUCKETS } else { CHEAP }
-    }
-
-    pub fn has_worthwhile(&self, pressed: bool) -> bool {
-        self.buckets[..Self::worthwhile(pressed)].iter().any(|bucket| !bucket.is_empty())
+    pub(super) fn has(&self, appetite: Appetite) -> bool {
+        self.buckets[..appetite as usize].iter().any(|bucket| !bucket.is_empty())
     }
 
     /// Removes up to `count`, sparsest first.
-    pub fn take(&mut self, count: usize, pressed: bool) -> Vec<Candidate> {
+    pub(super) fn take(&mut self, count: usize, appetite: Appetite) -> Vec<Candidate> {
         let mut taken = Vec::new();
-        for bucket in &mut self.buckets[..Self::worthwhile(pressed)] {
+        for bucket in &mut self.buckets[..appetite as usize] {
             taken.extend(bucket.drain(bucket.len().saturating_sub(count - taken.len())..));
         }
         for candidate in &taken {

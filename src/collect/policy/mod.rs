@@ -9,7 +9,7 @@ mod sizing;
 use std::time::Duration;
 
 pub(super) use candidates::Candidate;
-use candidates::{Candidates, Chosen};
+use candidates::{Appetite, Candidates, Chosen};
 use costs::Costs;
 pub(super) use costs::work;
 pub(crate) use external::ExternalBytes;
@@ -30,8 +30,8 @@ const PLANNED: f64 = 0.45;
 /// The nursery's part of a pause that also evacuates old regions, and of one that does not.
 const YOUNG_SHARE_OF_PARTIAL: f64 = 0.3;
 const YOUNG_SHARE: f64 = 0.6;
-/// A larger nursery falls out of the last-level cache.
-const MAX_NURSERY: usize = 16 << 20;
+/// Past this, survival seldom falls further, and more is promoted at once when it jumps.
+const MAX_NURSERY: usize = 32 << 20;
 /// Without promotion in place, only the nursery's size bounds a sudden rise in survival.
 const MAX_COPIED_NURSERY: usize = 4 << 20;
 /// Candidates that are ranked for one collection set.
@@ -135,6 +135,11 @@ impl Policy {
         self.nursery.after_copy(copied);
     }
 
+    /// `charged` bytes were allocated against `budget`, and `grown` became old.
+    pub fn after_young(&mut self, charged: usize, budget: usize, grown: usize) {
+        self.sizing.after_young(charged, budget, grown, self.nursery.predict_mark_work(grown));
+    }
+
     pub fn after_mark(&mut self, marked: Marked, external: usize) {
         self.costs.mark.observe(marked.work, marked.time);
         self.sizing.after_mark(marked, external);
@@ -156,9 +161,15 @@ impl Collector {
         self.space.memory.used().saturating_sub(if policy.nursery.is_blind() { 0 } else { holes / 2 })
     }
 
-    fn is_pressed(&self, policy: &Policy) -> bool {
+    fn appetite(&self, policy: &Policy) -> Appetite {
         let holes = self.space.old.hole_bytes() + policy.candidates.usable;
-        self.settings.stress != 0 || policy.sizing.is_pressed(self.occupied(policy, holes))
+        if self.settings.stress != 0 || policy.sizing.is_pressed(self.occupied(policy, holes)) {
+            Appetite::Any
+        } else if policy.nursery.is_blind() {
+            Appetite::HalfEmpty
+        } else {
+            Appetite::NearlyEmpty
+        }
     }
 
     pub(super) fn is_mark_due(&self, policy: &mut Policy) -> bool {
@@ -170,7 +181,7 @@ impl Collector {
     }
 
     fn is_evacuating(&self, policy: &Policy) -> bool {
-        self.cycle.allows_evacuation() && policy.candidates.has_worthwhile(self.is_pressed(policy))
+        self.cycle.allows_evacuation() && policy.candidates.has(self.appetite(policy))
     }
 
     pub(super) fn is_partial_due(&self, policy: &Policy) -> bool {
@@ -182,7 +193,7 @@ impl Collector {
 
     /// Some candidates, if none is worth evacuating any more.
     pub(super) fn take_unwanted_candidates(&self, policy: &mut Policy) -> Vec<Candidate> {
-        if self.is_evacuating(policy) { Vec::new() } else { policy.candidates.take(SHORTLIST, true) }
+        if self.is_evacuating(policy) { Vec::new() } else { policy.candidates.take(SHORTLIST, Appetite::Any) }
     }
 
     /// The regions that free the most for their work, as many as fit the pause and the free space.
@@ -197,10 +208,11 @@ impl Collector {
             return Vec::new();
         }
         let side = memory.finished_side();
-        let any = !policy.candidates.has_worthwhile(false) || self.is_pressed(policy);
+        // One that was asked for takes what there is.
+        let appetite = Some(self.appetite(policy)).filter(|&usual| policy.candidates.has(usual));
         let density = policy.sizing.density() + work(0, 1 << 20, 0) as f64 / f64::from(1 << 20);
         let mut ranked = Vec::new();
-        for candidate in policy.candidates.take(SHORTLIST, any) {
+        for candidate in policy.candidates.take(SHORTLIST, appetite.unwrap_or(Appetite::Any)) {
             if !regions.state(candidate.region).any(State::tracked(side)) {
                 // Its remembered set has overflowed.
                 self.reuse_holes(&candidate);
@@ -280,9 +292,13 @@ impl Collector {
             || memory.committed() > policy.sizing.committed_goal().max(used);
         self.cycle.set_rate(match self.cycle.phase() {
             Phase::Marking => {
-                let rate = policy.sizing.mark_rate(self.cycle.marked().work, used + budget);
+                let rate = policy.sizing.mark_rate(
+                    self.cycle.marked().work,
+                    used + budget,
+                    policy.costs.mark.nanos(),
+                );
                 // Scanning what was promoted comes on top of the mark itself.
-                let scan = policy.sizing.density() / 2.0 + SCAN_WORK as f64 / policy.region_size as f64;
+                let scan = policy.sizing.density() + SCAN_WORK as f64 / policy.region_size as f64;
                 rate + if chores { scan } else { 0.0 }
             }
             Phase::Idle if !chores => 0.0,

@@ -97,6 +97,11 @@ impl NurseryPolicy {
         (self.predict_survivors(nursery_bytes) as f64 * self.density) as usize
     }
 
+    /// The work of marking `bytes` of such objects as survive now. Unlike copying, it does not pay by size.
+    pub fn predict_mark_work(&self, bytes: usize) -> usize {
+        ((bytes as f64 * self.density) as usize).saturating_sub(work(0, bytes, 0))
+    }
+
     /// Chooses how much may be allocated before the next scavenge, up to `most`.
     ///
     /// A pause can copy `capacity` of work, and survivors should take `share` of that. If the nursery

@@ -15,11 +15,12 @@ const BASE_EXTERNAL: usize = 32 << 20;
 /// A program that promotes nothing is still marked once it has allocated this many heaps' worth, in case
 /// it has dropped its old data. That costs about 1% of its time.
 const STALE_AFTER: usize = 100;
-/// The most marking that a byte of allocation pays to keep to the target size, and to stay within the limit.
-const MAX_SOFT_RATE: f64 = 0.1;
-const MAX_HARD_RATE: f64 = 2.0;
+/// The most nanoseconds of marking that a byte of allocation pays to keep to the target size, and to stay
+/// within the limit. Allocating it takes about a third of a nanosecond.
+const MAX_SOFT_TAX: f64 = 1.0;
+const MAX_HARD_TAX: f64 = 20.0;
 /// So that a mark ends even if nothing is promoted and no other thread helps.
-const MIN_RATE: f64 = 0.005;
+const MIN_TAX: f64 = 0.05;
 
 pub(in crate::collect) struct Sizing {
     limit: usize,
@@ -32,6 +33,8 @@ pub(in crate::collect) struct Sizing {
     /// Bytes that have become old, and bytes allocated, since it ended.
     grown: usize,
     allocated: usize,
+    /// The work of marking what has become old.
+    grown_work: usize,
     /// The most work that the running mark can be.
     work_bound: usize,
     /// Bytes that become old, for each byte allocated and for each second.
@@ -59,6 +62,7 @@ impl Sizing {
             live_work: 0,
             grown: 0,
             allocated: 0,
+            grown_work: 0,
             work_bound: 0,
             promotion: 0.5,
             growth_per_second: 0.0,
@@ -128,13 +132,14 @@ impl Sizing {
 
     /// The work of marking a byte.
     pub fn density(&self) -> f64 {
-        if self.live < 1 << 20 { 1.0 / 32.0 } else { self.live_work as f64 / self.live as f64 }
+        (self.live_work + self.grown_work + 1) as f64 / (self.live + self.grown + 32) as f64
     }
 
     /// `charged` bytes were allocated against `budget`, and `grown` became old.
-    pub fn after_young(&mut self, charged: usize, budget: usize, grown: usize) {
+    pub fn after_young(&mut self, charged: usize, budget: usize, grown: usize, grown_work: usize) {
         let elapsed = std::mem::replace(&mut self.last_young, Instant::now()).elapsed();
         self.grown += grown;
+        self.grown_work += grown_work;
         self.allocated += charged;
         blend(&mut self.promotion, (grown as f64 / charged.max(1) as f64).min(1.0), 0.6, 0.15);
         blend(&mut self.growth_per_second, grown as f64 / elapsed.as_secs_f64().max(1e-4), 0.3, 0.15);
@@ -146,10 +151,10 @@ impl Sizing {
     /// time for a unit of marking on a spare core, if there is one.
     pub fn is_mark_due(&self, occupied: usize, nanos: Option<f64>) -> bool {
         let headroom = self.headroom() as f64;
-        let expected = if self.live == 0 { occupied } else { self.live };
+        let expected = if self.live < self.grown / 8 { occupied } else { self.live };
         let seconds = nanos.map_or(0.0, |nanos| expected as f64 * self.density() * nanos / 1e9);
         // What is promoted during a mark outlives it, so a long runway makes marks more frequent.
-        let runway = (1.3 * seconds * self.growth_per_second).clamp(0.2 * headroom, 0.5 * headroom);
+        let runway = (1.3 * seconds * self.growth_per_second).clamp(0.12 * headroom, 0.5 * headroom);
         let crowded = occupied + runway as usize >= self.target() && self.grown as f64 >= headroom / 8.0;
         let stale = !self.pretouched && occupied > BASE_SIZE && self.allocated / STALE_AFTER > occupied;
         crowded || stale
@@ -168,8 +173,9 @@ impl Sizing {
         (used / 64).max(64 << 10)
     }
 
-    /// The work that each byte allocated must pay for the mark to end in time, with `done` of it done.
-    pub fn mark_rate(&self, done: usize, used: usize) -> f64 {
+    /// The work that each byte allocated must pay for the mark to end in time, with `done` of it done at
+    /// `nanos` a unit.
+    pub fn mark_rate(&self, done: usize, used: usize, nanos: f64) -> f64 {
         // Expect what the last mark took. Once that is passed, expect the worst.
         let expected =
             if done < self.live_work { self.live_work + self.live_work / 8 } else { self.work_bound };
@@ -178,13 +184,13 @@ impl Sizing {
             let room = size.saturating_sub(used).max(size / 32) as f64;
             remaining * self.promotion.max(0.05) / (0.8 * room)
         };
-        let hard = rate(self.limit - self.slack()).min(MAX_HARD_RATE);
-        rate(self.target()).min(MAX_SOFT_RATE).max(hard).max(MIN_RATE)
+        let hard = rate(self.limit - self.slack()).min(MAX_HARD_TAX / nanos);
+        rate(self.target()).min(MAX_SOFT_TAX / nanos).max(hard).max(MIN_TAX / nanos)
     }
 
     pub fn after_mark(&mut self, marked: Marked, external: usize) {
         (self.live, self.live_work) = (marked.bytes, marked.work);
-        (self.grown, self.allocated) = (0, 0);
+        (self.grown, self.grown_work, self.allocated) = (0, 0, 0);
         self.external_floor = external;
     }
 }
