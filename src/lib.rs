@@ -78,3 +78,7 @@ pub use stats::CollectionKind;
 pub mod __private {
     pub use crate::api::Slots;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

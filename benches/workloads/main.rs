@@ -94,15 +94,20 @@ fn run_case(workload: Workload, threads: usize, options: &Options) -> Result<(),
     let size = if options.quick { Size::Quick } else { Size::Full(options.scale.into()) };
     let fixed =
         Config::default().max_heap(workload.heap_mib(threads, size) << 20).huge_pages(true).pretouch(true);
-    let heap = Heap::new(if options.no_settings { Config::default() } else { fixed })?;
+    let heap = Arc::new(Heap::new(if options.no_settings { Config::default() } else { fixed })?);
     for _ in 0..2 {
         workload.run(&heap, threads, Size::Quick)?;
     }
     heap.collect(CollectionKind::Full);
     let pauses = Arc::new(Mutex::new(Vec::new()));
     if options.stats {
-        let pauses = Arc::clone(&pauses);
-        heap.on_collection(move |pause| pauses.lock().unwrap().push(pause.clone()));
+        // Weak, so that the listener does not keep its own heap alive.
+        let (pauses, watched) = (Arc::clone(&pauses), Arc::downgrade(&heap));
+        heap.on_collection(move |pause| {
+            let stats = watched.upgrade().map(|heap| heap.stats());
+            let tables = stats.map_or(0.0, |stats| stats.side_tables as f64 / stats.committed as f64);
+            pauses.lock().unwrap().push((pause.clone(), tables));
+        });
     }
 
     let started = Instant::now();
@@ -115,7 +120,7 @@ fn run_case(workload: Workload, threads: usize, options: &Options) -> Result<(),
     print!("workload={name} threads={threads} checksum={checksum} wall_ms={}", wall.as_millis());
     print!(" max_gap_us={max} p99_gap_us={p99}");
     if options.stats {
-        print_stats(&heap, &pauses.lock().unwrap());
+        print_stats(&pauses.lock().unwrap());
     }
     println!();
 
@@ -135,15 +140,16 @@ fn p99_and_max(times: impl Iterator<Item = Duration>) -> (u128, u128) {
     times.last().map_or((0, 0), |&max| (times[times.len() * 99 / 100], max))
 }
 
-fn print_stats(heap: &Heap, pauses: &[CollectionStats]) {
+/// Each pause comes with the side tables' share of the committed heap after it.
+fn print_stats(samples: &[(CollectionStats, f64)]) {
+    let (pauses, tables): (Vec<_>, Vec<_>) = samples.iter().cloned().unzip();
     let count = |kind| pauses.iter().filter(|pause| pause.kind == kind && !pause.overran).count();
     let (p99, max) = p99_and_max(pauses.iter().map(|pause| pause.pause));
     let total: Duration = pauses.iter().map(|pause| pause.pause).sum();
     print!(" max_pause_us={max} p99_pause_us={p99} total_pause_ms={}", total.as_millis());
     print!(" scavenges={} partials={}", count(CollectionKind::Scavenge), count(CollectionKind::Partial));
     print!(" marks={} fulls={}", count(CollectionKind::Mark), count(CollectionKind::Full));
-    let stats = heap.stats();
-    print!(" side_tables_percent={:.1}", 100.0 * stats.side_tables as f64 / stats.committed as f64);
+    print!(" side_tables_percent={:.1}", 100.0 * tables.into_iter().fold(0.0, f64::max));
 }
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
