@@ -149,6 +149,11 @@ impl Cycle {
         self.queues.lock().marked
     }
 
+    /// Counts bytes that were blackened by being copied.
+    pub(super) fn count_marked(&self, bytes: usize) {
+        self.queues.lock().marked.bytes += bytes;
+    }
+
     pub(super) fn set_rate(&self, work_per_byte: f64) {
         self.rate.store(work_per_byte.to_bits(), Ordering::Relaxed);
         // The new rate allows for all progress so far, so old debts and credits are settled.

@@ -27,15 +27,24 @@ impl Hasher for OffsetHasher {
     }
 }
 
-type Keys = HashMap<u32, usize, BuildHasherDefault<OffsetHasher>>;
+/// An ephemeron, with its value if that has not been reached. Having the value here keeps the ephemeron's
+/// own cache miss off the path from one link of a chain to the next.
+#[derive(Clone, Copy)]
+pub(super) struct Waiter {
+    pub ephemeron: ReferenceObject,
+    pub value: Option<ObjectRef>,
+}
+
+/// A waiter, and where in `displaced` the previous one with the same key is.
+type Entry = (Waiter, Option<u32>);
+type Keys = HashMap<u32, Entry, BuildHasherDefault<OffsetHasher>>;
 
 #[derive(Default)]
 pub(super) struct WaitingEphemerons {
     /// For each region, from a key's word offset to its latest entry. One map each, so that none grows large
     /// enough for its rehash to delay a safepoint.
     keys: Vec<Keys>,
-    /// An ephemeron, until it is woken, and the previous entry with the same key.
-    entries: Vec<(Option<ReferenceObject>, Option<usize>)>,
+    displaced: Vec<Entry>,
     count: usize,
 }
 
@@ -49,39 +58,40 @@ impl WaitingEphemerons {
         self.count == 0
     }
 
-    pub fn insert(&mut self, regions: Regions, key: ObjectRef, ephemeron: ReferenceObject) {
+    pub fn insert(&mut self, regions: Regions, key: ObjectRef, waiter: Waiter) {
         let (region, offset) = locate(regions, key);
         if region >= self.keys.len() {
             self.keys.resize_with(region + 1, Keys::default);
         }
-        let previous = self.keys[region].insert(offset, self.entries.len());
-        self.entries.push((Some(ephemeron), previous));
+        let displace = |entry: &mut Entry| {
+            let index = u32::try_from(self.displaced.len()).expect("fewer than 2^32 ephemerons share keys");
+            self.displaced.push(std::mem::replace(entry, (waiter, Some(index))));
+        };
+        self.keys[region].entry(offset).and_modify(displace).or_insert((waiter, None));
         self.count += 1;
     }
 
-    /// Removes the ephemerons that wait for `key`.
-    pub fn wake(&mut self, regions: Regions, key: ObjectRef, mut each: impl FnMut(ReferenceObject)) {
-        let (region, offset) = locate(regions, key);
-        let mut next = self.keys.get_mut(region).and_then(|keys| keys.remove(&offset));
-        while let Some(index) = next {
-            let ephemeron;
-            (ephemeron, next) = std::mem::take(&mut self.entries[index]);
+    fn release(&mut self, latest: Option<Entry>, each: &mut impl FnMut(Waiter)) {
+        let displaced = &self.displaced;
+        for (waiter, _) in
+            std::iter::successors(latest, |entry| entry.1.map(|index| displaced[index as usize]))
+        {
             self.count -= 1;
-            each(ephemeron.expect("an entry is woken once"));
+            each(waiter);
         }
     }
 
-    /// Removes any one, for clearing. None may be woken until all are gone.
-    pub fn pop(&mut self) -> Option<ReferenceObject> {
-        while self.count != 0 {
-            if let (Some(ephemeron), _) = self.entries.pop()? {
-                self.count -= 1;
-                if self.count == 0 {
-                    *self = Self::default();
-                }
-                return Some(ephemeron);
-            }
+    /// Removes the ephemerons that wait for `key`.
+    pub fn wake(&mut self, regions: Regions, key: ObjectRef, mut each: impl FnMut(Waiter)) {
+        let (region, offset) = locate(regions, key);
+        let latest = self.keys.get_mut(region).and_then(|keys| keys.remove(&offset));
+        self.release(latest, &mut each);
+    }
+
+    /// Removes those whose keys are in one region.
+    pub fn take_some(&mut self, mut each: impl FnMut(Waiter)) {
+        for entry in self.keys.pop().into_iter().flat_map(Keys::into_values) {
+            self.release(Some(entry), &mut each);
         }
-        None
     }
 }

@@ -194,6 +194,10 @@ impl Liveness for Marker<'_> {
         }
     }
 
+    fn reach(&mut self, object: ObjectRef) {
+        self.stack.push(object);
+    }
+
     fn discovered(&mut self) -> &mut Discovered {
         &mut self.discovered
     }

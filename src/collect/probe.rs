@@ -3,6 +3,8 @@
 //! A copying scavenge cannot stop halfway. The probe can, so it goes first whenever the nursery could hold
 //! more than a pause can copy. It leaves the survivors in the cache for the copy that usually follows.
 
+use std::collections::VecDeque;
+
 use super::barrier::Remembered;
 use super::policy::work;
 use crate::object::{ObjectRef, Slot, WORD};
@@ -27,7 +29,8 @@ struct Probe {
     regions: Regions,
     /// The finished mark map, which has no other use for young regions.
     seen: Bitmap,
-    stack: Vec<ObjectRef>,
+    /// Breadth-first, so that each prefetch has time to arrive.
+    queue: VecDeque<ObjectRef>,
     found: Survivors,
     limit: usize,
 }
@@ -41,13 +44,13 @@ impl Probe {
             && self.seen.set_alone(target.address())
         {
             target.address().prefetch();
-            self.stack.push(target);
+            self.queue.push_back(target);
         }
     }
 
     fn drain(&mut self) -> bool {
         while self.found.work() <= self.limit {
-            let Some(object) = self.stack.pop() else { return true };
+            let Some(object) = self.queue.pop_front() else { return true };
             let size = object.size();
             self.found.objects += 1;
             self.found.bytes += size;
@@ -66,7 +69,7 @@ pub(super) fn probe(space: &Space, roots: &[Slot], remembered: &Remembered, limi
     if found.work() > limit {
         return found;
     }
-    let mut probe = Probe { regions, seen, stack: Vec::with_capacity(1024), found, limit };
+    let mut probe = Probe { regions, seen, queue: VecDeque::with_capacity(1024), found, limit };
     remembered.dirty.iter().for_each(|dirty| dirty.visit(|slot| probe.visit(slot)));
     // A batch at a time, so that its misses overlap and its referents are still cached when they are used.
     let complete = probe.drain()

@@ -12,7 +12,7 @@
 //! runs it to the end. A global mark runs it in slices and changes stage only in pauses, so that a mutator
 //! can tell from the stage and a mark bit whether a reference is as good as cleared.
 
-use super::ephemerons::WaitingEphemerons;
+use super::ephemerons::{Waiter, WaitingEphemerons};
 use super::finalizer::Finalization;
 use super::lifecycle::{Class, Place, Watch, What};
 use super::{Collector, Inside, Pause, Phase};
@@ -53,6 +53,9 @@ pub(super) trait Liveness {
 
     /// Treats `slot`, of a reached `holder` or of a root, as strong.
     fn keep(&mut self, holder: Option<ObjectRef>, slot: Slot);
+
+    /// Traces from an object that is being collected, without updating any slot.
+    fn reach(&mut self, object: ObjectRef);
 
     fn discovered(&mut self) -> &mut Discovered;
 }
@@ -108,6 +111,8 @@ pub(super) struct References {
     phantoms: Vec<RememberedSlot>,
     ephemerons: Vec<RememberedSlot>,
     waiting: WaitingEphemerons,
+    /// Ephemerons whose keys and values have been reached, and whose slots have yet to be updated.
+    woken: Vec<ReferenceObject>,
     reached: Vec<ObjectRef>,
     doomed: Vec<Finalization>,
     /// To run once the collection has ended.
@@ -120,6 +125,11 @@ pub(super) struct References {
 fn reference_at(regions: Regions, entry: RememberedSlot) -> Option<ReferenceObject> {
     // SAFETY: `Discovered::add` recorded a referent slot, and the entry is not stale.
     entry.get(regions).map(|slot| unsafe { ReferenceObject::around(slot) })
+}
+
+fn keep_both(live: &mut impl Liveness, ephemeron: ReferenceObject) {
+    live.keep(Some(ephemeron.object()), ephemeron.referent());
+    live.keep(Some(ephemeron.object()), ephemeron.value());
 }
 
 impl References {
@@ -149,7 +159,10 @@ impl References {
                 !(self.ephemerons.is_empty() && self.reached.is_empty() && self.doomed.is_empty())
             }
             Stage::Clear | Stage::ClearLate => {
-                !(self.references.is_empty() && self.waiting.is_empty() && self.unsifted.is_empty())
+                !(self.references.is_empty()
+                    && self.woken.is_empty()
+                    && self.waiting.is_empty()
+                    && self.unsifted.is_empty())
             }
         }
     }
@@ -183,10 +196,15 @@ impl References {
             } else if let Some(entry) = self.references.pop() {
                 reference_at(regions, entry)
                     .inspect(|&reference| self.decide(regions, live, reference, entry));
-            } else if let Some(ephemeron) = self.waiting.pop() {
-                ephemeron.referent().store(0);
-                ephemeron.value().store(0);
-                self.stats.ephemeron_stats.cleared += 1;
+            } else if let Some(ephemeron) = self.woken.pop() {
+                keep_both(live, ephemeron);
+            } else if !self.waiting.is_empty() {
+                self.waiting.take_some(|Waiter { ephemeron, .. }| {
+                    ephemeron.referent().store(0);
+                    ephemeron.value().store(0);
+                    self.stats.ephemeron_stats.cleared += 1;
+                    done += ENTRY_WORK;
+                });
             } else if let Some(place) = self.unsifted.pop() {
                 let sifted =
                     gc.lifecycle.sift(regions, self.class(), place, |watch| self.sift(gc, live, watch));
@@ -198,17 +216,23 @@ impl References {
 
     fn trace_one(&mut self, gc: &Collector, live: &mut impl Liveness) {
         let regions = gc.space.memory.regions;
-        let keep = |live: &mut dyn Liveness, ephemeron: ReferenceObject| {
-            live.keep(Some(ephemeron.object()), ephemeron.referent());
-            live.keep(Some(ephemeron.object()), ephemeron.value());
-        };
         if let Some(key) = self.reached.pop() {
-            self.waiting.wake(regions, key, |ephemeron| keep(live, ephemeron));
+            self.waiting.wake(regions, key, |Waiter { ephemeron, value }| {
+                value.inspect(|&value| live.reach(value));
+                self.woken.push(ephemeron);
+            });
         } else if let Some(entry) = self.ephemerons.pop() {
             let Some(ephemeron) = reference_at(regions, entry) else { return };
-            match regions.decode(ephemeron.referent().load()).filter(|&key| live.survivor(key).is_none()) {
-                Some(key) => self.waiting.insert(regions, key, ephemeron),
-                None => keep(live, ephemeron),
+            let unreached =
+                |slot: Slot| regions.decode(slot.load()).filter(|&object| live.survivor(object).is_none());
+            // A value that a mutator stores later is alive by the snapshot.
+            match unreached(ephemeron.referent()) {
+                Some(key) => self.waiting.insert(
+                    regions,
+                    key,
+                    Waiter { ephemeron, value: unreached(ephemeron.value()) },
+                ),
+                None => keep_both(live, ephemeron),
             }
         } else if let Some(finalization) = self.doomed.pop() {
             gc.roots.add(regions, &finalization.root);

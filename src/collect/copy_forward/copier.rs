@@ -458,6 +458,10 @@ impl Liveness for Copier<'_> {
         }
     }
 
+    fn reach(&mut self, object: ObjectRef) {
+        self.forward(object);
+    }
+
     fn discovered(&mut self) -> &mut Discovered {
         &mut self.discovered
     }

@@ -18,7 +18,7 @@ use super::mark::Grey;
 use super::references::{Liveness, References};
 use super::roots::RootSet;
 use super::{Dirty, Pause, Phase};
-use crate::object::{ObjectRef, Slot, WORD, fill};
+use crate::object::{ObjectRef, Slot, Span, WORD, fill};
 use crate::space::{GROUPS, RegionIndex, SURVIVOR, Space, State, TENURE};
 use crate::stats::{CompactGroupStats, ScavengerStats};
 use crate::sync::AtomicBool;
@@ -76,6 +76,8 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     let marking = gc.cycle.phase() == Phase::Marking;
     let shade = marking && !old.is_empty();
 
+    let marked_runs = old.iter().flat_map(|&region| memory.next_marks().runs(regions.span(region), true));
+    let already_black: usize = marked_runs.map(Span::len).sum();
     let mut collection_set = space.nursery.flip();
     collection_set.extend(&old);
     let into_old = enter_collection_set(space, &collection_set, &old);
@@ -129,6 +131,10 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
         grey.extend((!worker.grey.is_empty()).then_some(Grey::Objects(worker.grey)));
     }
     gc.cycle.push_grey(grey);
+    if shade {
+        let black: u64 = outcome.groups.iter().map(|group| group.non_eden_stats.live_bytes).sum();
+        gc.cycle.count_marked((black as usize).saturating_sub(already_black));
+    }
     space.old.close_survivor_space(memory);
     outcome.grown = leave_collection_set(&plan, &collection_set, retained);
     young_edges.extend(remembered.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
