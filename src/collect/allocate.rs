@@ -8,6 +8,8 @@ use crate::space::{State, Usage};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 const FIRST_TLH: usize = 1024;
+/// Freeing a larger object clears too much of the side tables for a pause, so a sweep does it.
+const MAX_YOUNG: usize = 32 << 20;
 
 /// Why an allocation failed. The heap is unchanged and goes on working.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -252,7 +254,7 @@ impl Inside<'_> {
             memory.take_run(bytes)
         })?;
         let (first, count) = (regions.index_of(extent.start), bytes / regions.size());
-        if !descriptor.has_slots() && descriptor.drop.is_none() {
+        if !descriptor.has_slots() && descriptor.drop.is_none() && bytes <= MAX_YOUNG {
             // Plain data starts young, so that a scavenge can free it.
             regions.set_large(first, count, State::YOUNG, Usage::Unmovable);
             space.nursery.add(first);
