@@ -227,14 +227,15 @@ impl Collector {
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
 
-        let mut time =
-            policy.budget - spent.as_nanos() as f64 - young_work as f64 * policy.costs.copy.nanos();
+        let mut time = policy.budget
+            - spent.as_nanos() as f64
+            - young_work as f64 * policy.costs.evacuate.cautious_nanos();
         // Young survivors come first. Half of the rest is left for error, and for each group's last region.
         let young = policy.nursery.predict_survivors(self.space.nursery.regions().len() * regions.size());
         let mut room = (memory.free() + self.space.old.hole_bytes() / 2).saturating_sub(young) as f64 / 2.0;
         let mut chosen = Vec::new();
         for (_, work, group, candidate) in ranked {
-            time -= work * policy.costs.evacuate.nanos();
+            time -= work * policy.costs.evacuate.cautious_nanos();
             room -= candidate.live as f64;
             if chosen.is_empty() || (time > 0.0 && room > 0.0) {
                 regions.info(candidate.region).set_group(group);
