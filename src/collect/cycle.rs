@@ -19,7 +19,7 @@ use super::references::{Discovered, References, Stage};
 use super::{Collector, Inside, Pause, RootScope};
 use crate::object::{ObjectRef, Slot, Span, WORD};
 use crate::space::{Recorder, RegionIndex, Space, State, Usage};
-use crate::sync::{AbortOnPanic, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, Mutex, Ordering};
+use crate::sync::{AbortOnPanic, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, Mutex, Ordering, fence};
 use crate::threads::Worker;
 
 /// Work below this is not worth setting up a slice for.
@@ -133,8 +133,11 @@ impl Cycle {
     /// object has been where it is since the mark began, so the starts that are cached stay right.
     pub(super) fn resolve_unmarked(&self, space: &Space, word: usize) -> Option<ObjectRef> {
         let regions = space.memory.regions;
-        let marked = space.memory.next_marks().get(regions.mark_address(regions.contain(word)?));
-        if marked || self.stage().is_clearing() {
+        let address = regions.mark_address(regions.contain(word)?);
+        let valid = space.memory.finished_marks().get(address);
+        // Acquire: a large object that another thread is making is marked before it is valid.
+        fence(Ordering::Acquire);
+        if !valid || space.memory.next_marks().get(address) || self.stage().is_clearing() {
             None
         } else {
             self.starts.lock().resolve(space, word, State::OLD)
