@@ -119,7 +119,24 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     policy.after_young(charged, budget, promoted + gc.meters.restart());
     pause.stats.scavenger.tilt_ratio = policy.nursery.tilt_ratio();
     if start_mark {
+        rearm_queue_links(pause);
         gc.cycle.start(pause, policy);
+    }
+}
+
+/// Empties the log of the stores that put cleared references in their queues. The barrier keeps only the
+/// values of armed slots, so all must be armed at a snapshot. Nothing may be young.
+fn rearm_queue_links(pause: &Pause<'_>) {
+    let (space, stats) = (&pause.gc.space, &pause.stats.references);
+    let kinds = [stats.weak_reference_stats, stats.soft_reference_stats, stats.phantom_reference_stats];
+    if kinds.iter().all(|counts| counts.enqueued == 0) {
+        return;
+    }
+    pause.take_from_threads();
+    let mut recorder = Recorder::new(&space.remembered, &space.memory, true, false);
+    for slot in pause.gc.log.take(&space.memory).slots {
+        space.memory.log_bits.set_alone(slot.address());
+        recorder.record_current(slot);
     }
 }
 
