@@ -237,13 +237,22 @@ impl Finalizer {
 }
 
 impl Inside<'_> {
+    fn are_finalizers_left_to_safepoints(self) -> bool {
+        let queue = self.gc.finalizer.0.queue.lock();
+        queue.mode == Mode::Safepoints && queue.runner.is_none() && !queue.jobs.is_empty()
+    }
+
     pub(super) fn run_finalizers_if_threadless(self) {
-        let finalizer = &self.gc.finalizer;
-        let queue = finalizer.0.queue.lock();
-        let due = queue.mode == Mode::Safepoints && queue.runner.is_none() && !queue.jobs.is_empty();
-        drop(queue);
-        if due {
-            self.outside(|| finalizer.run_pending());
+        if self.are_finalizers_left_to_safepoints() {
+            self.outside(|| self.gc.finalizer.run_pending());
+        }
+        self.poll_for_finalizers();
+    }
+
+    /// For work done outside a safepoint's slow path, which might otherwise never be taken again.
+    pub fn poll_for_finalizers(self) {
+        if self.are_finalizers_left_to_safepoints() {
+            self.thread.request_poll();
         }
     }
 }

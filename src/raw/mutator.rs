@@ -192,11 +192,13 @@ impl RawMutator {
     /// See [`Mutator::collect`](crate::Mutator::collect).
     pub fn collect(&mut self, kind: CollectionKind) {
         self.0.collect(kind, Cause::Explicit);
+        self.0.poll_for_finalizers();
     }
 
     /// See [`Mutator::start_mark`](crate::Mutator::start_mark).
     pub fn start_mark(&mut self) {
         self.0.start_mark(Cause::Explicit);
+        self.0.poll_for_finalizers();
     }
 
     /// See [`Heap::idle`](crate::Heap::idle).
