@@ -83,3 +83,8 @@ impl Pauses {
         pauses
     }
 }
+
+/// Does one slice of a mark or leads one pause, or now and then nothing.
+pub fn step(m: &mut Mutator) {
+    m.idle(Instant::now() + Duration::from_micros(2));
+}

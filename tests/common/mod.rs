@@ -21,3 +21,8 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 /// The region size of [`config`].
 pub const REGION: usize = 32 * KIB;
+
+mod clearing;
+
+pub use clearing::{Clearing, SHORTEST_PAUSE};
+pub use heaps::step;

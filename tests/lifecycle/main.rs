@@ -1,0 +1,13 @@
+//! An object's life: weak references, finalizers, monitors, pins and conservative roots.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod census;
+mod conservative;
+mod finalizers;
+mod load;
+mod monitors;
+mod placement;
+mod references;
+mod ways;
