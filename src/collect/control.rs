@@ -5,16 +5,20 @@ use super::cycle::{MAX_SLICE, Slice};
 use super::scavenge::{Young, collect_young};
 use super::{AllocError, Inside, Phase};
 use crate::stats::{Cause, CollectionKind};
-use crate::sync::{AtomicU64, Ordering, yield_now};
+use crate::sync::{AtomicU64, AtomicUsize, Ordering, yield_now};
 
 /// Full collections in a row that may leave too little room before allocation fails.
 const MAX_FRUITLESS: u32 = 3;
+/// How far off-heap bytes may grow before their declarer waits for the finalizers that are due.
+const UNFINALIZED_EXTERNAL: usize = 32 << 20;
 
-/// Both only count, so they are relaxed.
+/// They only count, so they are relaxed.
 #[derive(Default)]
 pub(super) struct Control {
     safepoints: AtomicU64,
     last_resorts: AtomicU64,
+    /// The fewest off-heap bytes seen since the last such wait.
+    least_external: AtomicUsize,
 }
 
 impl Inside<'_> {
@@ -184,9 +188,16 @@ impl Inside<'_> {
     /// Keeps off-heap bytes bounded when their owners die faster than the background thread finds out.
     fn catch_up_with_external(self) {
         let gc = self.gc;
-        if gc.policy.lock().sizing.external_allowances(gc.external.outstanding()) >= 2 {
+        let (outstanding, least) = (gc.external.outstanding(), &gc.control.least_external);
+        let overdue = gc.policy.lock().sizing.external_allowances(outstanding) >= 2;
+        if overdue {
             self.finish_cycle();
+        }
+        // A mark takes bytes that wait for finalizers to be alive, so a backlog alone doubles the allowance.
+        let grown = outstanding.saturating_sub(least.fetch_min(outstanding, Ordering::Relaxed));
+        if overdue || grown >= UNFINALIZED_EXTERNAL {
             self.outside(|| gc.finalizer.catch_up());
+            least.store(gc.external.outstanding(), Ordering::Relaxed);
         }
     }
 
