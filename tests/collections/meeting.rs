@@ -5,7 +5,8 @@ use std::sync::{Barrier, Mutex};
 use std::time::Duration;
 
 use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
-use coppice_gc::{Config, Field, Gc, Heap, Mutator};
+use coppice_gc::raw::Scanning;
+use coppice_gc::{Config, Ephemeron, Field, Gc, Heap, InternTable, Mutator, Weak, WeakMap};
 
 use crate::common::*;
 use crate::threads::on_threads;
@@ -156,6 +157,93 @@ fn a_partial_collection_runs_during_a_mark() {
             graph.check(m);
             table.check(m);
             list.check(m);
+        });
+    }
+}
+
+#[test]
+fn a_weak_read_revives_a_white_object() {
+    each_incremental(unhurried(), |heap, m| {
+        let lists = [(); 8].map(|()| List::young(m, 100).head);
+        let list = |index: usize| lists[index].get(m);
+        let (weak, root) = (m.root(Weak::new(m, list(0)).unwrap()), m.weak_root(list(1)));
+        let entry = m.root(Ephemeron::new(m, list(2), list(3)).unwrap());
+        let map = m.root(WeakMap::new(m).unwrap());
+        map.get(m).insert(m, list(4), list(5)).unwrap();
+        m.register_synchronizer(list(6));
+        assert!(m.monitor(list(6)).try_lock());
+        let (unread, symbols) = (m.weak_root(list(7)), InternTable::new());
+        let name = m.root(symbols.intern(m, "name").unwrap());
+        m.collect(Full);
+        drop((lists, name));
+        m.start_mark();
+        // These roots are newer than the snapshot, so only the reads keep their objects.
+        let ((key, value), entry) = (map.get(m).entries(m)[0], entry.get(m));
+        let read = [weak.get(m).get(m), root.get(m), entry.key(m), entry.value(m), Some(key), Some(value)];
+        let read = read.map(|list| m.root(list.unwrap()));
+        let lock = m.root(m.synchronizers()[0].downcast::<Cell>().unwrap());
+        let name = m.root(symbols.get(m, "name").unwrap());
+        finish_cycle(m);
+        read.iter().chain([&lock]).for_each(|list| List::check_from(m, Some(list.get(m)), 100));
+        assert!(&*name.get(m) == "name" && m.monitor(lock.get(m)).unlock().is_ok());
+        assert!(unread.is_cleared() && !root.is_cleared() && heap.stats().marks == 1);
+    });
+}
+
+#[test]
+fn a_finalizable_object_leads_to_many_unmarked_objects() {
+    for overtaken in [false, true] {
+        with_heap(serial().pause_target(SHORTEST).manual_finalizers(), |heap, m| {
+            let (list, (checked, report)) = (List::young(m, 300_000), std::sync::mpsc::channel());
+            let weak = m.weak_root(list.head.get(m));
+            m.add_finalizer(list.head.get(m), move |m, this| {
+                List::check_from(m, Some(this.get(m)), 300_000);
+                checked.send(()).unwrap();
+            });
+            m.collect(Full);
+            drop(list);
+            m.start_mark();
+            while !weak.is_cleared() {
+                step(m);
+            }
+            assert!(last(heap).overran && heap.stats().marking);
+            m.collect(if overtaken { Full } else { Scavenge });
+            finish_cycle(m);
+            assert_eq!(
+                (heap.stats().live as u64, heap.stats().references.unfinalized_enqueued),
+                (300_000 * CELL, 1)
+            );
+            m.run_finalizers();
+            assert_eq!(report.try_iter().count(), 1);
+        });
+    }
+}
+
+#[test]
+fn a_conservative_word_hits_a_dead_object_whose_fields_dangle() {
+    for (kind, swept) in KINDS.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
+        with_heap(serial(), |heap, m| {
+            let table = Table::old(m, 4096, 512);
+            let (dead, kept) = (List::young(m, 10_000), List::young(m, 1));
+            m.collect(Full);
+            let cells = std::iter::successors(Some(dead.head.get(m)), |cell| cell.next.get(m));
+            let mut words: Vec<_> = cells.step_by(7).map(|cell| Gc::to_raw(cell).to_word() + 8).collect();
+            drop(dead);
+            m.start_mark();
+            while heap.stats().marking {
+                step(m);
+            }
+            if swept {
+                finish_cycle(m);
+            }
+            let live = heap.stats().live;
+            // SAFETY: the words outlive the attachment.
+            let range = unsafe { m.as_raw().attach_range(&raw mut words[..], Scanning::Conservative) };
+            m.collect(kind);
+            range.detach(m.as_raw());
+            assert_eq!(heap.stats().live, live);
+            table.check(m);
+            kept.check(m);
         });
     }
 }

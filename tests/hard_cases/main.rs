@@ -4,7 +4,10 @@
 mod common;
 
 mod bulk_stores;
+mod finalizers;
 mod panics;
+mod pins;
 mod scale;
 mod space;
 mod threads;
+mod weak;
