@@ -17,8 +17,8 @@ use crate::raw::{RawWeakRoot, queue_descriptor};
 builtin! {
     /// Refers to a `T` until nothing but weak and phantom references do.
     ///
-    /// It is an object itself, so keep it in a [`Field`](crate::Field) or a root. It is cleared before its
-    /// referent's finalizer runs, and stays cleared if that resurrects the referent.
+    /// It is an object itself, so keep it in a [`Field`](crate::Field) or a root. While it is reachable, it is
+    /// cleared before its referent's finalizer runs, and stays cleared if that resurrects the referent.
     ///
     /// ```
     /// # use coppice_gc::{CollectionKind, Weak};
