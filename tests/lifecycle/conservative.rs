@@ -28,6 +28,12 @@ fn disguised_second(m: &Mutator, witness: &WeakRoot<Cell>) -> usize {
     !address(cells.take(5).last().unwrap())
 }
 
+/// Overwrites the pointers that earlier calls left behind, which would rightly pin their objects.
+#[inline(never)]
+fn scrub_stack() {
+    black_box(&mut [0_u8; 64 * KIB]);
+}
+
 /// A fixed array of `len` conservative words.
 fn words(heap: &Heap, m: &mut Mutator, len: usize) -> ObjectRef {
     let descriptor = heap.as_raw().define(TypeDescriptor::array("Words", 0, 8).unwrap().conservative());
@@ -59,6 +65,7 @@ fn an_interior_pointer_on_the_stack_pins_its_object_and_no_other() {
             lab.collect(Mutator::from_raw(m));
             black_box(word)
         };
+        scrub_stack();
         // SAFETY: the stack is not switched.
         let word = unsafe { m.as_raw_mut().with_native_stack(scanned) };
         check(m, word, &witness);
