@@ -30,6 +30,7 @@
 //! | keep them in place | [`Pinned`], [`Mutator::alloc_unmovable`] |
 //! | lock them | [`Monitor`] |
 //! | watch the collector | [`Heap::stats`], [`Heap::on_collection`], [`stats`] |
+//! | find what holds memory | [`Mutator::census`], [`Mutator::why_alive`], [`inspect`] |
 //! | lay out objects at run time | [`raw`] |
 
 #[cfg(not(target_pointer_width = "64"))]
@@ -55,7 +56,7 @@ mod threads;
 
 mod collect;
 
-mod inspect;
+pub mod inspect;
 
 pub mod raw;
 
@@ -77,4 +78,5 @@ pub use stats::CollectionKind;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::api::Slots;
+    pub use crate::object::{FieldPath, NameVisitor};
 }

@@ -17,12 +17,26 @@ pub fn derive_trace(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 struct Shape {
     /// `::Variant`, or nothing.
     suffix: TokenStream,
+    /// `Variant.`, or nothing.
+    prefix: String,
     fields: Vec<(Member, Type)>,
 }
 
 impl Shape {
-    fn new(suffix: TokenStream, fields: &Fields) -> Self {
-        Self { suffix, fields: fields.members().zip(fields.iter().map(|field| field.ty.clone())).collect() }
+    fn new(variant: Option<&Ident>, fields: &Fields) -> Self {
+        Self {
+            suffix: variant.map(|variant| quote!(::#variant)).unwrap_or_default(),
+            prefix: variant.map(|variant| format!("{}.", variant.unraw())).unwrap_or_default(),
+            fields: fields.members().zip(fields.iter().map(|field| field.ty.clone())).collect(),
+        }
+    }
+
+    /// What diagnostics call the fields.
+    fn labels(&self) -> impl Iterator<Item = String> {
+        self.fields.iter().map(|(member, _)| match member {
+            Member::Named(name) => format!("{}{}", self.prefix, name.unraw()),
+            Member::Unnamed(position) => format!("{}{}", self.prefix, position.index),
+        })
     }
 
     /// A pattern or a literal that gives each field what `value` makes of its binding.
@@ -95,11 +109,11 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
     let (plain_impl, arguments, plain_bounds) = declared.split_for_impl();
     ReplaceSelf(parse_quote!(#name #arguments)).visit_derive_input_mut(&mut input);
     let shapes: Vec<_> = match &input.data {
-        Data::Struct(data) => vec![Shape::new(quote!(), &data.fields)],
+        Data::Struct(data) => vec![Shape::new(None, &data.fields)],
         Data::Enum(data) => data
             .variants
             .iter()
-            .map(|syn::Variant { ident, fields, .. }| Shape::new(quote!(::#ident), fields))
+            .map(|syn::Variant { ident, fields, .. }| Shape::new(Some(ident), fields))
             .collect(),
         Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot be traced")),
     };
@@ -131,6 +145,14 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             <#types as ::coppice_gc::Trace>::trace(#bindings, __tracer);
         )* })
     });
+    let named_arms = shapes.iter().map(|shape| {
+        let (pattern, bindings) = (shape.build(&name, |binding| quote!(ref #binding)), shape.bindings());
+        let (types, labels) = (shape.fields.iter().map(|(_, ty)| ty), shape.labels());
+        quote!(#pattern => { #(
+            <#types as ::coppice_gc::Trace>::trace_named(
+                #bindings, &::coppice_gc::__private::FieldPath::Member(__path, #labels), __visit);
+        )* })
+    });
 
     let has_fields = fields().next().is_some();
     let init = if has_fields { initializer(&input) } else { input.clone() };
@@ -156,6 +178,15 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
                 #[inline]
                 fn trace(&self, __tracer: &mut ::coppice_gc::raw::Tracer<'_>) {
                     match *self { #(#trace_arms)* }
+                }
+
+                #[inline]
+                fn trace_named(
+                    &self,
+                    __path: &::coppice_gc::__private::FieldPath<'_>,
+                    __visit: &mut ::coppice_gc::__private::NameVisitor<'_>,
+                ) {
+                    match *self { #(#named_arms)* }
                 }
             }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Gc, Init, Mutator, Slots, Trace, Zeroed};
-use crate::object::{Address, ObjectRef, Slot, Tracer};
+use crate::object::{Address, FieldPath, NameVisitor, ObjectRef, Slot, Tracer};
 use crate::sync::AtomicUsize;
 
 /// A nullable reference to a `T`, as a field of an object or an element of an array.
@@ -109,6 +109,11 @@ unsafe impl<T: ?Sized + 'static> Trace for Field<T> {
     #[inline(always)]
     fn trace(&self, tracer: &mut Tracer<'_>) {
         tracer.visit(Self::slot_at(self));
+    }
+
+    #[inline]
+    fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
+        visit(Self::slot_at(self), path);
     }
 }
 

@@ -14,6 +14,7 @@ mod field;
 mod finalize;
 mod gc;
 mod heap;
+mod inspect;
 mod lock;
 mod mutator;
 mod object;

@@ -4,7 +4,7 @@ use std::any::{TypeId, type_name};
 use std::mem::needs_drop;
 
 use super::Trace;
-use crate::object::{Name, ObjectRef, SlotMap, Tracer, TypeDescriptor, WORD};
+use crate::object::{FieldPath, Name, NameVisitor, ObjectRef, SlotMap, Tracer, TypeDescriptor, WORD};
 
 pub(super) mod sealed {
     use super::{ObjectRef, TypeDescriptor};
@@ -42,6 +42,10 @@ pub(super) const fn describe<O: ?Sized + 'static, T: Trace>(array: bool) -> Type
         // SAFETY: the caller gives up `count` values of the type that the descriptor was made for.
         unsafe { std::ptr::slice_from_raw_parts_mut(data.cast::<T>(), count).drop_in_place() };
     }
+    unsafe fn named<T: Trace>(data: *mut u8, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
+        // SAFETY: the descriptor was made for a `T`.
+        unsafe { &*data.cast::<T>() }.trace_named(path, visit);
+    }
     assert!(
         align_of::<T>() <= WORD,
         "heap objects are aligned to 8 bytes; put the over-aligned part in a `Box`"
@@ -53,6 +57,7 @@ pub(super) const fn describe<O: ?Sized + 'static, T: Trace>(array: bool) -> Type
         false => TypeDescriptor::new(name, size_of::<T>(), 0, slot_map::<T>(), SlotMap::new(0, None)),
     };
     descriptor.drop = if needs_drop::<T>() { Some(drop::<T>) } else { None };
+    descriptor.named = if T::SLOTS.is_none() { None } else { Some(named::<T>) };
     descriptor.type_id = Some(TypeId::of::<O>());
     descriptor
 }

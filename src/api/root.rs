@@ -37,6 +37,16 @@ impl<T: ?Sized> Root<T> {
         // SAFETY: the collector keeps the slot pointing at the `T` that it was made with.
         unsafe { typed(m, self.0.slot().read()).unwrap_unchecked() }
     }
+
+    /// Sets what [`inspect`](crate::inspect) calls this root and its clones.
+    ///
+    /// # Panics
+    /// If `m` is in another heap.
+    #[track_caller]
+    pub fn set_label(&self, m: &Mutator, label: &str) {
+        m.as_raw().check_heap(self.0.heap);
+        m.inside().label_root(&self.0, label);
+    }
 }
 
 impl<T: ?Sized> Clone for Root<T> {
@@ -85,6 +95,13 @@ impl<T: ?Sized> RootStack<T> {
         m.as_raw().check_heap(self.0.heap);
         // SAFETY: `self` is the stack's only handle, and `m` is in its heap.
         unsafe { self.0.words_mut(m.inside()) }
+    }
+
+    /// Sets what [`inspect`](crate::inspect) calls these roots.
+    #[track_caller]
+    pub fn set_label(&self, m: &Mutator, label: &str) {
+        m.as_raw().check_heap(self.0.heap);
+        m.inside().label_root(&self.0, label);
     }
 
     /// The number of objects on it.

@@ -1,7 +1,7 @@
 //! The traits that let a Rust type live in the heap.
 
 use super::{Local, Mutator};
-use crate::object::{Tracer, WORD};
+use crate::object::{FieldPath, NameVisitor, Tracer, WORD};
 
 /// A type that can be an object, a field of one, or an array element. Get it with `#[derive(Trace)]`.
 ///
@@ -70,6 +70,11 @@ pub unsafe trait Trace: Sized + 'static {
     /// Reports every `Field` within `self`, once.
     #[doc(hidden)]
     fn trace(&self, tracer: &mut Tracer<'_>);
+
+    /// Reports the same `Field`s, in the order of their declaration, each with its path below `path`.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn trace_named(&self, _path: &FieldPath<'_>, _visit: &mut NameVisitor<'_>) {}
 }
 
 /// The initial value of a [`Trace`] type.
@@ -143,6 +148,10 @@ unsafe impl<T: Trace> Trace for Option<T> {
     fn trace(&self, tracer: &mut Tracer<'_>) {
         self.iter().for_each(|value| value.trace(tracer));
     }
+
+    fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
+        self.iter().for_each(|value| value.trace_named(path, visit));
+    }
 }
 
 // SAFETY: it only converts its part.
@@ -171,6 +180,14 @@ unsafe impl<T: Trace, const N: usize> Trace for [T; N] {
     fn trace(&self, tracer: &mut Tracer<'_>) {
         if !T::SLOTS.is_none() {
             self.iter().for_each(|element| element.trace(tracer));
+        }
+    }
+
+    fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
+        if !T::SLOTS.is_none() {
+            for (index, element) in self.iter().enumerate() {
+                element.trace_named(&FieldPath::Index(path, index), visit);
+            }
         }
     }
 }

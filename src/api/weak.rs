@@ -192,7 +192,7 @@ impl<K: ?Sized, V: ?Sized> Ephemeron<K, V> {
 
 /// Refers to an object from outside the heap, without keeping it alive: a [`Root`](crate::Root) that is cleared
 /// when a [`Weak`] would be. It may be sent, cloned and dropped anywhere, and may outlive the heap.
-pub struct WeakRoot<T: ?Sized>(RawWeakRoot, PhantomData<fn(*mut T)>);
+pub struct WeakRoot<T: ?Sized>(pub(super) RawWeakRoot, PhantomData<fn(*mut T)>);
 
 impl Mutator {
     /// Makes a weak root.

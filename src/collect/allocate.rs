@@ -198,7 +198,9 @@ impl Inside<'_> {
     }
 
     fn fail(self, size: usize, error: AllocError) -> AllocError {
-        self.with_local(|local| local.failed = Some(size));
+        self.with_local(|local| {
+            (local.failed, local.ran_out) = (Some(size), error == AllocError::OutOfMemory)
+        });
         self.gc.meters.set_budget(0);
         self.thread.request_poll();
         error

@@ -33,6 +33,9 @@ impl Inside<'_> {
         if !self.thread.take_poll() {
             return;
         }
+        if self.with_local(|local| std::mem::take(&mut local.ran_out)) {
+            self.report_out_of_memory();
+        }
         let mut emptied = false;
         while let Some(cause) = self.young_cause() {
             emptied = true;
@@ -178,6 +181,9 @@ impl Inside<'_> {
             }
         }
         gc.replan();
+        if fruitless() >= MAX_FRUITLESS || (fruitless() != 0 && memory.free() == 0) {
+            self.report_out_of_memory();
+        }
         memory.free() >= size
     }
 
@@ -203,7 +209,7 @@ impl Inside<'_> {
                 self.collect(CollectionKind::Full, Cause::LowMemory);
                 take()
             });
-        if reserved { Ok(()) } else { Err(AllocError::OutOfMemory) }
+        if reserved { Ok(()) } else { Err(self.out_of_memory()) }
     }
 
     /// The safepoint before a raw allocation.
@@ -224,14 +230,20 @@ impl Inside<'_> {
 
     #[cold]
     fn retry_slowly<R>(self, attempt: &mut dyn FnMut() -> Result<R, AllocError>) -> Result<R, AllocError> {
+        // The program has not seen this failure, and may never have to.
+        self.with_local(|local| local.ran_out = false);
         self.poll();
-        match attempt() {
-            Err(AllocError::NeedsSafepoint) => self.collect(CollectionKind::Full, Cause::LowMemory),
-            done => return done,
+        let mut result = attempt();
+        if matches!(result, Err(AllocError::NeedsSafepoint)) {
+            self.collect(CollectionKind::Full, Cause::LowMemory);
+            result = attempt();
         }
-        attempt().map_err(
-            |error| if error == AllocError::NeedsSafepoint { AllocError::OutOfMemory } else { error },
-        )
+        result.map_err(|error| if error == AllocError::TooLarge { error } else { self.out_of_memory() })
+    }
+
+    fn out_of_memory(self) -> AllocError {
+        self.report_out_of_memory();
+        AllocError::OutOfMemory
     }
 
     /// Rotates through every kind of collection, and through a mark that the others run into.

@@ -169,6 +169,10 @@ impl Cycle {
         self.queues.lock().grey.iter_mut().for_each(|grey| grey.visit(&mut visit));
     }
 
+    pub(super) fn doomed(&self) -> Vec<Slot> {
+        self.references.lock().doomed().collect()
+    }
+
     pub(super) fn grey_count(&self) -> usize {
         self.queues.lock().grey.iter().map(Grey::len).sum()
     }

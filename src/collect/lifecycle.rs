@@ -203,6 +203,10 @@ impl Lifecycle {
         gc.finalizer.drop_later(remains);
     }
 
+    pub(super) fn for_each(&self, mut visit: impl FnMut(ObjectRef, &What)) {
+        self.0.lock().0.iter().flatten().flatten().for_each(|watch| visit(watch.object, &watch.what));
+    }
+
     /// Calls `check` with each watched object, and whether it is filed where it is.
     pub fn verify(&self, regions: Regions, mut check: impl FnMut(ObjectRef, bool)) {
         for (index, list) in self.0.lock().0.iter().flat_map(|lists| lists.iter().enumerate()) {

@@ -35,7 +35,9 @@ mod control;
 mod copy_forward;
 mod cycle;
 mod ephemerons;
+mod exhaustion;
 mod finalizer;
+mod halt;
 mod history;
 mod lifecycle;
 mod mark;
@@ -52,13 +54,14 @@ mod sweep;
 pub use allocate::AllocError;
 pub(crate) use barrier::Dirty;
 pub(crate) use cycle::Phase;
+pub(crate) use halt::Halt;
 pub(crate) use lifecycle::What;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
 pub(crate) use mutator::{Inside, MutatorThread};
 pub(crate) use pause::Pause;
 pub(crate) use policy::ExternalBytes;
-pub use roots::RootSource;
-pub(crate) use roots::{Frame, RangeCell, RootCell, RootScope, StackCell};
+pub(crate) use roots::{Frame, RangeCell, RootCell, RootGroup, RootScope, StackCell};
+pub use roots::{RootKind, RootSource};
 
 use std::io;
 use std::time::Instant;
@@ -95,6 +98,7 @@ pub(crate) struct Collector {
     pub history: history::History,
     pub lifecycle: lifecycle::Lifecycle,
     pub finalizer: finalizer::Finalizer,
+    pub exhaustion: exhaustion::Exhaustion,
     pub external: Arc<ExternalBytes>,
     /// Signalled when references have been linked into queues.
     pub enqueued: Event,
@@ -126,6 +130,7 @@ impl Collector {
             history: Default::default(),
             lifecycle: Default::default(),
             finalizer: finalizer::Finalizer::new(&settings, Weak::clone(this)),
+            exhaustion: Default::default(),
             enqueued: Event::default(),
             types: Mutex::default(),
             monitors: Default::default(),

@@ -30,6 +30,8 @@ pub(crate) struct Local {
     pub reserved: Span,
     /// The size of an allocation that failed, for the next safepoint to make room for.
     pub failed: Option<usize>,
+    /// That failure went to the program as out of memory.
+    pub ran_out: bool,
     /// Bytes taken from the heap and not yet paid for in collector work.
     pub unpaid: usize,
     /// Doubles with each refill and halves at each pause, so that a quiet thread holds little.

@@ -30,9 +30,7 @@ impl Pause<'_> {
         for thread in self.threads() {
             // SAFETY: this thread leads the pause.
             let local = unsafe { thread.local() };
-            gc.meters.refund(thread.tlh.remaining());
-            // SAFETY: the span is empty.
-            unsafe { thread.tlh.replace(Span::default()) };
+            retire_tlh(gc, thread);
             local.tlh_size /= 4;
             remembered.slots.append(&mut local.logged);
             remembered.dirty.append(&mut local.dirty);
@@ -99,7 +97,14 @@ impl Inside<'_> {
     }
 }
 
-fn complain(threads: Vec<String>) {
+/// Leaves all of a stopped thread's TLH walkable.
+pub(super) fn retire_tlh(gc: &Collector, thread: &MutatorThread) {
+    gc.meters.refund(thread.tlh.remaining());
+    // SAFETY: the span is empty.
+    unsafe { thread.tlh.replace(Span::default()) };
+}
+
+pub(super) fn complain(threads: Vec<String>) {
     crate::os::warn(format_args!(
         "a collection is still waiting for {}; call `safepoint` in long loops, and wait inside `blocking`",
         threads.join(", ")

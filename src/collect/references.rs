@@ -142,6 +142,11 @@ impl References {
         self.reached.append(&mut found.reached);
     }
 
+    /// The dead with finalizers that are no longer watched and not yet roots.
+    pub fn doomed(&self) -> impl Iterator<Item = Slot> {
+        self.doomed.iter().map(|finalization| finalization.root.slot())
+    }
+
     pub fn has_work(&self) -> bool {
         match self.stage {
             Stage::Trace => false,
@@ -271,7 +276,7 @@ impl References {
             (None, What::Finalizer(run)) => {
                 stats.unfinalized_enqueued += 1;
                 self.doomed
-                    .push(Finalization { root: super::RootCell::new(gc.id, watch.object, false), run });
+                    .push(Finalization { root: super::RootCell::for_finalizer(gc.id, watch.object), run });
             }
             (None, What::WeakRoot(cell)) => cell.slot().store(0),
             (None, What::Monitor(monitor)) => {

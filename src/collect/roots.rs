@@ -4,6 +4,8 @@
 //! a handle needs no lock, no mutator and no heap. Cells that refer only to old objects are kept apart, and
 //! cost a scavenge nothing.
 
+mod survey;
+
 use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::collections::HashMap;
 
@@ -13,6 +15,8 @@ use super::{HeapId, Inside, MutatorThread, Pause};
 use crate::object::{Address, ObjectRef, Slot, Span, Tracer};
 use crate::space::{Regions, State};
 use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, Ordering};
+pub(crate) use survey::RootGroup;
+pub use survey::RootKind;
 
 /// Roots that the embedder keeps in its own memory, such as an interpreter's stack or its globals.
 ///
@@ -24,6 +28,12 @@ pub unsafe trait RootSource: Send + Sync + 'static {
     /// Reports every root. It is called in a pause, on any thread, perhaps several times. It must not use
     /// the heap, or wait for a lock that a mutator may hold at a safepoint. A panic aborts the process.
     fn trace(&self, tracer: &mut Tracer<'_>);
+
+    /// What [`inspect`](crate::inspect) calls these roots: by default, the name of the type. It is called under
+    /// the same rules as `trace`.
+    fn label(&self) -> &str {
+        std::any::type_name::<Self>()
+    }
 }
 
 #[inline(always)]
@@ -36,13 +46,19 @@ fn slot_of<T>(word: *const T) -> Slot {
 pub(crate) struct RootCell {
     word: AtomicUsize,
     pins: bool,
+    finalizing: bool,
     pub heap: HeapId,
 }
 
 impl RootCell {
     /// The collector does not know of it yet.
     pub fn new(heap: HeapId, object: ObjectRef, pins: bool) -> Arc<Self> {
-        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins, heap })
+        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins, finalizing: false, heap })
+    }
+
+    /// The same, for a dead object whose finalizer is due.
+    pub fn for_finalizer(heap: HeapId, object: ObjectRef) -> Arc<Self> {
+        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins: false, finalizing: true, heap })
     }
 
     #[inline]
@@ -198,6 +214,7 @@ struct Lists {
     /// The handles that keep the raw API's fixed objects alive.
     fixed: HashMap<ObjectRef, Arc<RootCell>>,
     permanent: Vec<Arc<RootCell>>,
+    labels: survey::Labels,
 }
 
 #[derive(Default)]

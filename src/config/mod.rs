@@ -12,6 +12,7 @@ mod text;
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
@@ -134,6 +135,14 @@ impl Config {
     /// Lets a scavenge tenure objects where they are. On by default. When off, the scavenger only copies.
     pub fn promote_in_place(self, on: bool) -> Self {
         self.set(&table::PROMOTE_IN_PLACE, on)
+    }
+
+    /// Writes a heap snapshot, for Chrome DevTools, to the file at `path` when memory first runs out. Until then
+    /// the file is neither made nor changed. Needs the `diagnostics` feature.
+    ///
+    /// `%p` in the path stands for the process's id.
+    pub fn snapshot_on_oom(self, path: impl AsRef<Path>) -> Self {
+        self.set(&table::SNAPSHOT_ON_OOM, path.as_ref().display())
     }
 
     /// Keeps finalizers and drops in a queue until [`Mutator::run_finalizers`](crate::Mutator::run_finalizers)

@@ -1,10 +1,11 @@
 //! Fills in defaults and checks settings against each other. Nothing here touches the process.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::input::{Given, Input, Source};
-use super::table::{self, MIN_HEAP, MIN_REGION};
+use super::table::{self, MIN_HEAP, MIN_REGION, Setting};
 use super::text::{G, K, Size};
 use super::{Config, ConfigError};
 
@@ -33,6 +34,8 @@ pub(crate) struct Settings {
     pub stress: u64,
     pub concurrent: bool,
     pub promote_in_place: bool,
+    #[cfg_attr(not(feature = "diagnostics"), expect(dead_code, reason = "it is then always `None`"))]
+    pub snapshot_on_oom: Option<PathBuf>,
     pub manual_finalizers: bool,
 }
 
@@ -104,6 +107,7 @@ fn settings(
     );
     Ok(Settings {
         manual_finalizers,
+        snapshot_on_oom: diagnostic(input, &table::SNAPSHOT_ON_OOM)?,
         max_heap,
         soft_max_heap: soft.map_or(max_heap, |given| given.value),
         nursery: nursery.map(|given| given.value),
@@ -121,6 +125,20 @@ fn settings(
         concurrent: input.value(&table::CONCURRENT)?.unwrap_or(true),
         promote_in_place: input.value(&table::PROMOTE_IN_PLACE)?.unwrap_or(true),
     })
+}
+
+/// The value of a setting that needs the `diagnostics` feature.
+fn diagnostic<V>(input: &Input, setting: &Setting<V>) -> Result<Option<V>, ConfigError> {
+    match input.given(setting)? {
+        Some(Given { source, .. }) if !cfg!(feature = "diagnostics") => Err(ConfigError::new(
+            source.variable,
+            format!(
+                "{} is not allowed: coppice-gc was built without its `diagnostics` feature",
+                source.shown
+            ),
+        )),
+        given => Ok(given.map(|given| given.value)),
+    }
 }
 
 /// Small enough for any allowed heap limit and nursery, so it needs no check.

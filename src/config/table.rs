@@ -2,9 +2,10 @@
 //!
 //! A parser checks its own value only. Rules between settings are in `resolve`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use super::text::{K, M, T, duration, number, size, switch};
+use super::text::{K, M, T, duration, number, path, size, switch};
 
 pub(super) const PREFIX: &str = "COPPICE_";
 pub(super) const MIN_HEAP: usize = 4 * M;
@@ -12,6 +13,7 @@ pub(super) const MIN_REGION: usize = 32 * K;
 const MAX_REGION: usize = 32 * M;
 const HEAP_CEILING: usize = 4 * T;
 const SWITCH: &str = "on or off";
+const PATH: &str = "a path in UTF-8";
 
 /// What users are told about a setting.
 #[cfg_attr(not(test), expect(dead_code, reason = "only the test that renders the manual reads every column"))]
@@ -139,5 +141,11 @@ settings! {
         allowed: SWITCH,
         meaning: "Lets a scavenge tenure objects where they are. When off, the scavenger only copies.",
         parse: switch,
+    }
+    SNAPSHOT_ON_OOM: PathBuf {
+        default: "none",
+        allowed: PATH,
+        meaning: "Writes a heap snapshot to this file when memory first runs out.",
+        parse: path,
     }
 }

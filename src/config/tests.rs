@@ -51,6 +51,7 @@ fn memory_is_not_asked_for_when_the_limit_is_given() {
 }
 
 #[test]
+#[cfg(feature = "diagnostics")]
 fn every_builder_method_arrives_exactly() {
     let config = Config::default()
         .max_heap(G + 1)
@@ -66,10 +67,12 @@ fn every_builder_method_arrives_exactly() {
         .log(true)
         .verify(true)
         .stress(u64::MAX)
+        .snapshot_on_oom("Last.heapsnapshot")
         .concurrent(false)
         .promote_in_place(false);
     assert_eq!(config.values.len(), ROWS.len());
     let s = run(&config, &[]).0.unwrap();
+    assert_eq!(s.snapshot_on_oom, Some("Last.heapsnapshot".into()));
     assert_eq!((s.max_heap, s.soft_max_heap, s.region_size, s.tlh_size), (G + 1, 100 * M, M, 1032));
     assert_eq!((s.nursery, s.tenure_age, s.threads, s.stress), (Some(8 * M), Some(0), 3, u64::MAX));
     assert_eq!(s.pause_target, Duration::from_nanos(9_999_999_999));
@@ -137,7 +140,7 @@ fn nonsense_is_an_error_for_every_setting() {
     // The last two panic inside `parse-size` and `humantime` if they get that far.
     let texts =
         ["-1", "-8M", "-5ms", "lots", ".", "1e99", "184467440737095516155", "18446744073709551615s 1000ms"];
-    for row in ROWS {
+    for row in ROWS.iter().filter(|row| !row.allowed.contains("path")) {
         for text in texts {
             assert_eq!(err(&[(&row.name["COPPICE_".len()..], text)]).variable(), row.name, "{text}");
         }

@@ -1,8 +1,10 @@
 //! Type descriptors: an object's size, and where its slots are.
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::fmt;
 
+use super::names::{NamedFn, SlotLabel};
 use super::{ReferenceObject, Tracer, WORD};
 
 /// Reports the slots of the data at the pointer: an object's fields, or one array element.
@@ -118,6 +120,10 @@ pub struct TypeDescriptor {
     pub(crate) finalizer: Option<fn()>,
     pub(crate) type_id: Option<TypeId>,
     name: Name,
+    /// For a type defined in Rust, its slots with their names.
+    pub(crate) named: Option<NamedFn>,
+    /// For any other, by offset.
+    pub(crate) labels: BTreeMap<usize, SlotLabel>,
 }
 
 /// Keeps every size computation far from overflow.
@@ -147,6 +153,8 @@ impl TypeDescriptor {
             finalizer,
             type_id,
             name,
+            named: None,
+            labels: BTreeMap::new(),
         }
         .summarized()
     }

@@ -1,5 +1,6 @@
 //! Creating a heap, and all that can be done to it from outside.
 
+use std::path::PathBuf;
 use std::time::Instant;
 use std::{fmt, io};
 
@@ -22,6 +23,13 @@ pub enum HeapError {
         /// The system's answer.
         source: io::Error,
     },
+    /// A file that a setting names cannot be written.
+    Output {
+        /// The file.
+        path: PathBuf,
+        /// The system's answer.
+        source: io::Error,
+    },
 }
 
 impl fmt::Display for HeapError {
@@ -33,6 +41,7 @@ impl fmt::Display for HeapError {
                 "cannot reserve address space for a heap of {}M ({source}); lower COPPICE_MAX_HEAP",
                 max_heap >> 20
             ),
+            Self::Output { path, source } => write!(f, "cannot write to {path:?}: {source}"),
         }
     }
 }
@@ -61,6 +70,11 @@ impl RawHeap {
         let max_heap = settings.max_heap;
         let gc = Collector::new(settings, crate::inspect::verify)
             .map_err(|source| HeapError::Reserve { max_heap, source })?;
+        #[cfg(feature = "diagnostics")]
+        if let Some(path) = &gc.settings.snapshot_on_oom {
+            crate::inspect::snapshot_on_out_of_memory(&gc, path)
+                .map_err(|source| HeapError::Output { path: path.clone(), source })?;
+        }
         Ok(Self(Arc::new(Owner { gc })))
     }
 

@@ -48,6 +48,7 @@ mod external;
 mod finalize;
 mod fixed;
 mod heap;
+mod inspect;
 mod intern;
 mod monitor;
 mod mutator;

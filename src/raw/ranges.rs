@@ -41,6 +41,16 @@ impl AttachedRange {
         *self.0.words.lock() = span(words);
     }
 
+    /// Sets what [`inspect`](crate::inspect) calls these roots.
+    ///
+    /// # Panics
+    /// If `m` is in another heap.
+    #[track_caller]
+    pub fn set_label(&self, m: &RawMutator, label: &str) {
+        m.check_heap(self.1);
+        m.inside().label_root(&self.0, label);
+    }
+
     /// Stops treating the memory as roots.
     ///
     /// # Panics

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{ObjectRef, RawMutator, TypeDescriptor};
 use crate::collect::{AllocError, RootCell, What};
-use crate::object::{Name, ReferenceObject, SlotMap, Special, WORD};
+use crate::object::{Name, ReferenceObject, SlotMap, Special, WORD, first_slot_is};
 use crate::sync::{Arc, Ordering};
 
 /// How firmly a reference object holds its referent. `docs/lifecycle.md` has the order of clearing.
@@ -28,11 +28,12 @@ static QUEUE: TypeDescriptor = queue_descriptor(Name::Rust(|| "ReferenceQueue"))
 
 pub(crate) const fn queue_descriptor(name: Name) -> TypeDescriptor {
     TypeDescriptor::new(name, WORD, 0, SlotMap::new(1, None), SlotMap::new(0, None))
+        .named_by(first_slot_is!("head"))
 }
 
 /// Refers to an object from outside the heap, without keeping it alive. See [`WeakRoot`](crate::WeakRoot).
 #[derive(Clone)]
-pub struct RawWeakRoot(Arc<RootCell>);
+pub struct RawWeakRoot(pub(super) Arc<RootCell>);
 
 impl RawWeakRoot {
     /// The object, unless it has died.

@@ -6,7 +6,7 @@
 use super::references::EPHEMERON;
 use super::{ObjectRef, RawMutator, Slot, TypeDescriptor};
 use crate::collect::AllocError;
-use crate::object::{Name, ReferenceObject, SlotMap, WORD};
+use crate::object::{Name, ReferenceObject, SlotMap, WORD, first_slot_is};
 use crate::sync::{AtomicBool, AtomicUsize, Ordering, SpinGuard};
 
 static MAP: TypeDescriptor = map_descriptor(Name::Rust(|| "WeakMap"));
@@ -21,6 +21,7 @@ static BUCKETS: TypeDescriptor = TypeDescriptor::new(
 /// The buckets, the number of linked entries, and a lock.
 pub(crate) const fn map_descriptor(name: Name) -> TypeDescriptor {
     TypeDescriptor::new(name, 3 * WORD, 0, SlotMap::new(1, None), SlotMap::new(0, None))
+        .named_by(first_slot_is!("buckets"))
 }
 
 /// A map under its lock, which orders the relaxed accesses here. No safepoint comes while it is held.

@@ -134,6 +134,11 @@ impl<T> World<T> {
         self.registry.lock().members.iter().for_each(|member| visit(&member.thread));
     }
 
+    /// In the order of [`Stopped::threads`]. A departed thread has none.
+    pub fn names(&self) -> Vec<Option<String>> {
+        self.registry.lock().members.iter().map(|member| member.name.clone()).collect()
+    }
+
     /// Enters the heap. During a pause it waits, and calls `help` for as long as it spins.
     pub fn enter(&self, me: &Thread<T>, mut help: impl FnMut()) {
         let may_run = |status| (status & STOP == 0).then_some(status | RUNNING);
