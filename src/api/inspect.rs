@@ -150,7 +150,8 @@ impl Mutator {
     /// # let heap = coppice_gc::Heap::new(Default::default()).unwrap();
     /// let file = std::fs::File::create(&path)?;
     /// heap.enter(|m| m.write_snapshot(file))?;
-    /// # std::fs::remove_file(path)
+    /// # std::fs::remove_file(path)?;
+    /// # Ok::<(), std::io::Error>(())
     /// ```
     #[cfg(feature = "diagnostics")]
     pub fn write_snapshot(&mut self, out: impl io::Write) -> io::Result<()> {
