@@ -30,6 +30,7 @@
 //! | keep them in place | [`Pinned`], [`Mutator::alloc_unmovable`] |
 //! | lock them | [`Monitor`] |
 //! | watch the collector | [`Heap::stats`], [`Heap::on_collection`], [`stats`] |
+//! | find who allocates | [`Heap::allocation_sites`], [`Site`], [`Config::profile`] |
 //! | lay out objects at run time | [`raw`] |
 
 #[cfg(not(target_pointer_width = "64"))]
@@ -46,6 +47,8 @@ mod os;
 mod config;
 
 pub mod stats;
+
+mod output;
 
 mod object;
 
@@ -66,7 +69,7 @@ pub use api::{
     Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace, Untyped, Var, Weak, WeakMap,
     WeakRoot, Zeroed,
 };
-pub use collect::AllocError;
+pub use collect::{AllocError, Site};
 pub use config::{Config, ConfigError};
 /// Lets a struct or an enum live in the heap. See the [`Trace`](trait@Trace) trait.
 pub use coppice_gc_derive::Trace;

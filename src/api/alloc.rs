@@ -1,7 +1,10 @@
 //! Typed allocation. None of it is a safepoint, and none of it clears memory that it is about to write.
+//!
+//! `#[track_caller]` names the allocation site. Once inlined it is a constant that only the cold call loads.
 
 use std::any::TypeId;
 use std::mem::needs_drop;
+use std::panic::Location;
 
 use super::{Gc, Init, Mutator, Object, Trace, Zeroed};
 use crate::collect::{AllocError, What};
@@ -16,6 +19,7 @@ impl Mutator {
     /// # Safety
     /// The caller initializes the rest of it, or makes it a filler, before it returns.
     #[inline(always)]
+    #[track_caller]
     unsafe fn create<T: Object + ?Sized>(&self, len: usize, zeroed: bool) -> Result<ObjectRef, AllocError> {
         let (inside, descriptor) = (self.inside(), T::DESCRIPTOR);
         let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
@@ -26,7 +30,7 @@ impl Mutator {
                 address
             }
             Some(address) => address,
-            None => inside.allocate(size, descriptor, zeroed)?,
+            None => inside.allocate(size, descriptor, zeroed, Location::caller())?,
         };
         // SAFETY: the memory is this thread's, and the descriptor is static.
         Ok(unsafe { ObjectRef::create(address, descriptor, len) })
@@ -70,6 +74,7 @@ impl Mutator {
     /// # Safety
     /// A `T` is laid out as one `I::Target`.
     #[inline(always)]
+    #[track_caller]
     pub(super) unsafe fn alloc_as<T: Object, I: Init>(&self, init: I) -> Result<Gc<'_, T>, AllocError> {
         // SAFETY: the value is written at once, and converting it cannot panic.
         unsafe {
@@ -85,6 +90,7 @@ impl Mutator {
     /// Allocation never collects. Past the nursery's budget it takes more memory, and asks the next safepoint
     /// to collect.
     #[inline(always)]
+    #[track_caller]
     pub fn alloc<I: Init>(&self, init: I) -> Result<Gc<'_, I::Target>, AllocError> {
         // SAFETY: the two types are the same.
         unsafe { self.alloc_as::<I::Target, I>(init) }
@@ -101,6 +107,7 @@ impl Mutator {
     /// # });
     /// ```
     #[inline]
+    #[track_caller]
     pub fn alloc_array<T: Zeroed>(&self, len: usize) -> Result<Gc<'_, [T]>, AllocError> {
         // SAFETY: zero is a `T` that refers to nothing and needs no drop.
         unsafe { Ok(Gc::from_raw(self.create::<[T]>(len, true)?)) }
@@ -108,6 +115,7 @@ impl Mutator {
 
     /// Allocates an array of zeros, and lets `write` change it before anything else can see it.
     #[inline]
+    #[track_caller]
     pub fn alloc_array_with<T: Zeroed + Copy>(
         &self,
         len: usize,
@@ -122,6 +130,7 @@ impl Mutator {
     /// Allocates an array whose element at each index is made from `element(index)`, which may itself
     /// allocate. If that fails or panics, the elements so far are dropped.
     #[inline]
+    #[track_caller]
     pub fn alloc_array_from_fn<I: Init>(
         &self,
         len: usize,
@@ -155,6 +164,7 @@ impl Mutator {
 
     /// Allocates an array of `len` copies of `value`.
     #[inline]
+    #[track_caller]
     pub fn alloc_filled<T: Trace + Copy>(&self, len: usize, value: T) -> Result<Gc<'_, [T]>, AllocError> {
         // SAFETY: every element is written at once, and a `Copy` type has no slots and no drop.
         unsafe {
@@ -168,6 +178,7 @@ impl Mutator {
     /// # Safety
     /// A `T` is laid out as an array of `V`, and `values` is a valid one.
     #[inline(always)]
+    #[track_caller]
     unsafe fn alloc_copy<T: Object + ?Sized, V: Trace + Copy>(
         &self,
         values: &[V],
@@ -182,6 +193,7 @@ impl Mutator {
 
     /// Allocates a copy of `values`, which may be in the heap themselves.
     #[inline]
+    #[track_caller]
     pub fn alloc_slice<T: Trace + Copy>(&self, values: &[T]) -> Result<Gc<'_, [T]>, AllocError> {
         // SAFETY: the two types are the same.
         unsafe { self.alloc_copy(values) }
@@ -189,6 +201,7 @@ impl Mutator {
 
     /// Allocates a copy of `text`.
     #[inline]
+    #[track_caller]
     pub fn alloc_str(&self, text: &str) -> Result<Gc<'_, str>, AllocError> {
         // SAFETY: a `str` object is laid out as its bytes.
         unsafe { self.alloc_copy(text.as_bytes()) }

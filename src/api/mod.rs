@@ -21,6 +21,7 @@ mod pin;
 mod plain;
 mod root;
 mod scope;
+mod sites;
 mod trace;
 mod vec;
 mod weak;

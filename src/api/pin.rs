@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::panic::Location;
 
 use super::object::sealed::Layout;
 use super::{Gc, Init, Mutator, Object, Root, Zeroed};
@@ -101,34 +102,42 @@ impl Mutator {
     }
 
     /// Like [`Self::alloc`], but the object never moves. It is born old, so only a mark frees it.
+    #[track_caller]
     pub fn alloc_unmovable<I: Init>(&self, init: I) -> Result<Gc<'_, I::Target>, AllocError> {
         // SAFETY: the descriptor is static, and the value is written at once.
         unsafe {
-            let object = self.inside().allocate_unmovable(<I::Target as Layout>::DESCRIPTOR, 0)?;
+            let object =
+                self.inside().allocate_unmovable(<I::Target as Layout>::DESCRIPTOR, 0, Location::caller())?;
             object.as_ptr(WORD).cast::<I::Target>().write(init.into_target());
             Ok(self.register::<I::Target, I::Target>(object))
         }
     }
 
     /// Like [`Self::alloc_array`], but the array never moves.
+    #[track_caller]
     pub fn alloc_unmovable_array<T: Zeroed>(&self, len: usize) -> Result<Gc<'_, [T]>, AllocError> {
         // SAFETY: the descriptor is static, and zero is a `T` that needs no drop.
-        unsafe { Ok(Gc::from_raw(self.inside().allocate_unmovable(<[T]>::DESCRIPTOR, len)?)) }
+        unsafe {
+            Ok(Gc::from_raw(self.inside().allocate_unmovable(<[T]>::DESCRIPTOR, len, Location::caller())?))
+        }
     }
 
     /// Allocates an array of zeros that neither moves nor is collected until the result is dropped. It can be
     /// reallocated with [`Pinned::resize`].
+    #[track_caller]
     pub fn alloc_fixed_array<T: Zeroed>(&self, len: usize) -> Result<Pinned<[T]>, AllocError> {
         Ok(self.pin(self.alloc_unmovable_array(len)?))
     }
 
     /// Allocates an object that neither moves nor is collected until the result is dropped.
+    #[track_caller]
     pub fn alloc_fixed<I: Init>(&self, init: I) -> Result<Pinned<I::Target>, AllocError> {
         Ok(self.pin(self.alloc_unmovable(init)?))
     }
 
     /// Allocates an object that never moves, and is a root for as long as the heap lives, whatever becomes of
     /// the result.
+    #[track_caller]
     pub fn alloc_permanent<I: Init>(&self, init: I) -> Result<Root<I::Target>, AllocError> {
         let object = self.alloc_unmovable(init)?;
         self.inside().add_permanent(Gc::to_raw(object));

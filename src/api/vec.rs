@@ -47,13 +47,15 @@ impl<T: ?Sized> sealed::Layout for GcVec<T> {
 
 impl<T: ?Sized> GcVec<T> {
     /// Allocates an empty vector.
+    #[track_caller]
     pub fn new(m: &Mutator) -> Result<Gc<'_, Self>, AllocError> {
         Self::with_capacity(m, 0)
     }
 
     /// Allocates an empty vector that can take `capacity` items without allocating again.
+    #[track_caller]
     pub fn with_capacity(m: &Mutator, capacity: usize) -> Result<Gc<'_, Self>, AllocError> {
-        let items = (capacity != 0).then(|| m.alloc_array(capacity)).transpose()?;
+        let items = if capacity == 0 { None } else { Some(m.alloc_array(capacity)?) };
         // SAFETY: `Self` is a transparent wrapper.
         unsafe {
             m.alloc_as(PartsInit::<T> { items, len: AtomicUsize::new(0), locked: AtomicBool::new(false) })
@@ -101,6 +103,7 @@ impl<T: ?Sized> GcVec<T> {
     }
 
     /// Appends an item. If the vector cannot grow, nothing changes.
+    #[track_caller]
     pub fn push(&self, m: &Mutator, item: Gc<'_, T>) -> Result<(), AllocError> {
         let _lock = self.lock();
         let (len, mut items) = (self.len(), self.items(m));

@@ -71,6 +71,7 @@ builtin! {
 
 /// # Safety
 /// `R` is a reference type, and the slots suit it.
+#[track_caller]
 unsafe fn alloc<R: sealed::Layout>(
     m: &Mutator,
     slots: [Option<ObjectRef>; 3],
@@ -83,12 +84,14 @@ macro_rules! reference {
     ($($name:ident),*) => {$(
         impl<T: ?Sized> $name<T> {
             /// Allocates a reference to `referent`.
+            #[track_caller]
             pub fn new<'m>(m: &'m Mutator, referent: Gc<'_, T>) -> Result<Gc<'m, Self>, AllocError> {
                 // SAFETY: see the top of the file.
                 unsafe { alloc(m, [Some(Gc::to_raw(referent)), None, None]) }
             }
 
             /// Allocates one that puts `token` in `queue` when it is cleared. It holds both strongly.
+            #[track_caller]
             pub fn with_queue<'m, A: ?Sized>(
                 m: &'m Mutator,
                 referent: Gc<'_, T>,
@@ -136,6 +139,7 @@ impl<T: ?Sized> Soft<T> {
 
 impl<A: ?Sized> ReferenceQueue<A> {
     /// Allocates an empty queue.
+    #[track_caller]
     pub fn new(m: &Mutator) -> Result<Gc<'_, Self>, AllocError> {
         // SAFETY: zero is an empty queue.
         unsafe { Ok(Gc::from_raw(m.as_raw().alloc_now(<Self as sealed::Layout>::DESCRIPTOR, 0)?)) }
@@ -160,6 +164,7 @@ impl<A: ?Sized> ReferenceQueue<A> {
 
 impl<K: ?Sized, V: ?Sized> Ephemeron<K, V> {
     /// Allocates an ephemeron.
+    #[track_caller]
     pub fn new<'m>(m: &'m Mutator, key: Gc<'_, K>, value: Gc<'_, V>) -> Result<Gc<'m, Self>, AllocError> {
         // SAFETY: see the top of the file.
         unsafe { alloc(m, [Some(Gc::to_raw(key)), Some(Gc::to_raw(value)), None]) }

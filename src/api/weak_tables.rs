@@ -31,6 +31,7 @@ builtin! {
 // Each `unsafe` here holds because a borrowed map is valid, holds only `K`s and `V`s, and is in `m`'s heap.
 impl<K: ?Sized, V: ?Sized> WeakMap<K, V> {
     /// Allocates an empty map.
+    #[track_caller]
     pub fn new(m: &Mutator) -> Result<Gc<'_, Self>, AllocError> {
         // SAFETY: zero is an empty map.
         unsafe { Ok(Gc::from_raw(m.as_raw().alloc_now(<Self as sealed::Layout>::DESCRIPTOR, 0)?)) }
@@ -43,6 +44,7 @@ impl<K: ?Sized, V: ?Sized> WeakMap<K, V> {
     }
 
     /// Sets the value for `key`, and returns the previous one. If that fails, nothing changes.
+    #[track_caller]
     pub fn insert<'m>(
         &self,
         m: &'m Mutator,
@@ -114,6 +116,7 @@ impl InternTable {
     }
 
     /// The object for `text`, allocated if there is none.
+    #[track_caller]
     pub fn intern<'m>(&self, m: &'m Mutator, text: &str) -> Result<Gc<'m, str>, AllocError> {
         let (raw, hash) = (m.as_raw(), self.hasher.hash_one(text));
         // SAFETY: the table holds only strings.

@@ -1,6 +1,7 @@
 //! Allocation's slow path: TLH refills, large objects, and the charges that start collections.
 
 use std::fmt;
+use std::panic::Location;
 
 use super::{Collector, Dirty, Inside, Phase};
 use crate::object::{Address, ObjectRef, Span, Special, TypeDescriptor};
@@ -125,6 +126,26 @@ impl Inside<'_> {
         size: usize,
         descriptor: &TypeDescriptor,
         zeroed: bool,
+        caller: &'static Location<'static>,
+    ) -> Result<Address, AllocError> {
+        self.sampled(size, descriptor, caller, || {
+            // The object may fit the part of the TLH that the sampler had hidden.
+            let Some(address) = self.thread.tlh.bump(size) else {
+                return self.allocate_outside_tlh(size, descriptor, zeroed);
+            };
+            if zeroed {
+                // SAFETY: the TLH is this thread's.
+                unsafe { address.as_ptr::<u8>().write_bytes(0, size) };
+            }
+            Ok(address)
+        })
+    }
+
+    fn allocate_outside_tlh(
+        self,
+        size: usize,
+        descriptor: &TypeDescriptor,
+        zeroed: bool,
     ) -> Result<Address, AllocError> {
         self.charged(size, || {
             let (address, is_zero, taken) = if self.gc.is_large(size) {
@@ -149,6 +170,7 @@ impl Inside<'_> {
         self,
         descriptor: &TypeDescriptor,
         len: usize,
+        caller: &'static Location<'static>,
     ) -> Result<ObjectRef, AllocError> {
         let Collector { space, cycle, meters, log, .. } = self.gc;
         let (memory, size) = (&space.memory, descriptor.size_for(len).ok_or(AllocError::TooLarge)?);
@@ -167,8 +189,10 @@ impl Inside<'_> {
         };
         let object = match self.gc.is_large(size) {
             // SAFETY: the memory is this thread's.
-            true => unsafe { ObjectRef::create(self.allocate(size, descriptor, true)?, descriptor, len) },
-            false => self.charged(size, small)?,
+            true => unsafe {
+                ObjectRef::create(self.allocate(size, descriptor, true, caller)?, descriptor, len)
+            },
+            false => self.sampled(size, descriptor, caller, || self.charged(size, small))?,
         };
         self.initialized_old(object);
         Ok(object)
@@ -249,6 +273,7 @@ impl Inside<'_> {
             self.cancel_reservation();
             memory.take_run(bytes)
         })?;
+        memory.count_large(bytes);
         let (first, count) = (regions.index_of(extent.start), bytes / regions.size());
         if !descriptor.has_slots() && descriptor.drop.is_none() {
             // Plain data starts young, so that a scavenge can free it.

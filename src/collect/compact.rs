@@ -12,6 +12,7 @@ use std::collections::HashSet;
 
 use super::lifecycle::Place;
 use super::mark::{Grey, Marker};
+use super::phases::Step;
 use super::references::{Discovered, Liveness, References};
 use super::roots::RootSet;
 use super::{Collector, Pause, RootScope};
@@ -119,6 +120,7 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     gc.cycle.abandon(pause);
+    pause.begin(Step::Roots);
     pause.take_from_threads();
     gc.log.take(memory);
     gc.meters.restart();
@@ -136,6 +138,9 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
     crew.leader.accept(Grey::Objects(slots.iter().filter_map(|slot| regions.decode(slot.load())).collect()));
     let places = [gc.lifecycle.old_places(), vec![Place::Nursery]].concat();
     let mut references = References::new(places, true);
+    pause.begin(Step::Mark);
+    crew.drain();
+    pause.begin(Step::References);
     references.process(gc, &mut crew, &watching);
     let places: Vec<_> = in_use.iter().copied().map(Place::Region).chain([Place::Nursery]).collect();
     // SAFETY: what the mark did not reach is dead, and nothing has moved yet.
@@ -147,6 +152,7 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
         pinned.append(&mut marker.pinned);
     }
 
+    pause.begin(Step::Compact);
     // Again, for the objects that were kept for their finalizers.
     let mut roots = gc.roots.gather(pause, RootScope::All, &[]);
     // SAFETY: an `ObjectRef` is one word that holds a reference.
@@ -154,6 +160,7 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
         references.to_enqueue.iter_mut().map(|object| unsafe { Slot::at(Address::of(&raw mut *object)) }),
     );
     compact(gc, &in_use, roots.slots, &pinned);
+    pause.begin(Step::Finish);
     gc.roots.age(regions);
     let stats = &mut references.stats;
     stats.ownable_synchronizer_nursery_survived = 0;
@@ -164,7 +171,6 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
 
 /// Slides the marked objects, and leaves every region of `in_use` old or free.
 fn compact(gc: &Collector, in_use: &[RegionIndex], mut roots: Vec<Slot>, pinned: &[ObjectRef]) {
-    let _span = tracing::debug_span!("compact").entered();
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let slide =
         Slide { regions, live: memory.next_marks(), grows: memory.finished_marks(), bases: memory.log_bits };

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::conservative::ObjectStarts;
 use super::mark::{Grey, Marker};
+use super::phases::Step;
 use super::policy::Policy;
 use super::references::{Discovered, References, Stage};
 use super::{Collector, Inside, Pause, RootScope};
@@ -220,6 +221,7 @@ impl Cycle {
         let gc = pause.gc;
         let (space, memory) = (&gc.space, &gc.space.memory);
         loop {
+            pause.begin(if self.stage() == Stage::Trace { Step::Mark } else { Step::References });
             while !self.is_mark_done() {
                 if pause.started.elapsed() > budget {
                     pause.stats.overran = true;
@@ -234,6 +236,7 @@ impl Cycle {
             }
             self.stage.store(references.stage as u8, Ordering::Relaxed);
         }
+        pause.begin(Step::Finish);
         self.take_references().finish(pause);
         memory.swap_sides();
         space.reset_free_lists();

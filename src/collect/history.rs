@@ -3,8 +3,8 @@
 use crossbeam_epoch::{self as epoch, Atomic, Owned};
 
 use super::{Collector, Inside, Phase};
-use crate::space::BLOCK;
-use crate::stats::{CollectionStats, HeapStats};
+use crate::space::{BLOCK, State};
+use crate::stats::{CollectionStats, HeapStats, SpaceSizes};
 use crate::sync::{Arc, Mutex, Ordering, survive_panic};
 
 type Listener = Arc<dyn Fn(&CollectionStats) + Send + Sync>;
@@ -50,14 +50,26 @@ impl Drop for History {
 }
 
 impl Collector {
+    /// Exact in a pause. Beside other threads, the three counts that it starts from may be a moment apart.
+    pub(super) fn space_sizes(&self) -> SpaceSizes {
+        let (memory, regions) = (&self.space.memory, self.space.memory.regions);
+        let young = self.space.nursery.regions();
+        let small = young.into_iter().filter(|&region| !regions.state(region).any(State::LARGE)).count();
+        let (large, used) = (memory.large(), memory.used());
+        let large = large.min(used);
+        let nursery = (small * regions.size()).min(used - large);
+        SpaceSizes { nursery, old: used - large - nursery, large }
+    }
+
     pub fn stats(&self) -> HeapStats {
         let space = &self.space;
-        let committed = space.memory.committed();
+        let (spaces, committed) = (self.space_sizes(), space.memory.committed());
         let (target, live) = self.meters.target_and_live();
         let bitmaps = space.memory.bitmaps().len() * (committed / BLOCK) * size_of::<u64>();
         HeapStats {
             allocated: self.meters.clock(),
-            used: space.memory.used(),
+            used: spaces.total(),
+            spaces,
             committed,
             limit: space.memory.limit(),
             target,
@@ -76,13 +88,11 @@ impl Inside<'_> {
     /// Reports a finished pause, from outside the heap, so that a slow listener holds up no other thread.
     pub(super) fn announce(self, stats: &CollectionStats) {
         let listeners = self.gc.history.listeners.lock().clone();
-        if !self.gc.settings.log && listeners.is_empty() {
+        if !self.gc.journal.is_on() && listeners.is_empty() {
             return;
         }
         self.outside(|| {
-            if self.gc.settings.log {
-                crate::os::print_line(format_args!("{stats}"));
-            }
+            self.gc.journal.write(stats);
             for listener in listeners {
                 survive_panic(|| listener(stats));
             }

@@ -42,10 +42,13 @@ mod mark;
 mod monitors;
 mod mutator;
 mod pause;
+mod phases;
 mod policy;
 mod probe;
+mod profiler;
 mod references;
 mod roots;
+mod sampler;
 mod scavenge;
 mod sweep;
 
@@ -57,6 +60,7 @@ pub(crate) use monitors::{MonitorEntry, MonitorState};
 pub(crate) use mutator::{Inside, MutatorThread};
 pub(crate) use pause::Pause;
 pub(crate) use policy::ExternalBytes;
+pub use profiler::Site;
 pub use roots::RootSource;
 pub(crate) use roots::{Frame, RangeCell, RootCell, RootScope, StackCell};
 
@@ -65,6 +69,7 @@ use std::time::Instant;
 
 use crate::config::Settings;
 use crate::object::TypeDescriptor;
+use crate::output::Journal;
 use crate::space::Space;
 use crate::sync::{Arc, AtomicU64, Event, Mutex, Ordering, Weak};
 use crate::threads::{Gang, World};
@@ -101,6 +106,8 @@ pub(crate) struct Collector {
     /// Descriptors made at run time.
     #[expect(clippy::vec_box, reason = "headers point at the descriptors")]
     pub types: Mutex<Vec<Box<TypeDescriptor>>>,
+    pub profiler: profiler::Profiler,
+    journal: Journal,
     monitors: monitors::Monitors,
     gang: Gang,
     /// Locked by the leader of a pause, and briefly by slices and queries.
@@ -115,7 +122,7 @@ pub(crate) struct Collector {
 }
 
 impl Collector {
-    pub fn new(settings: Settings, verify: fn(&Pause<'_>)) -> io::Result<Arc<Self>> {
+    pub fn new(settings: Settings, journal: Journal, verify: fn(&Pause<'_>)) -> io::Result<Arc<Self>> {
         let space = Space::new(&settings)?;
         let collector = Arc::new_cyclic(|this| Self {
             id: HeapId::fresh(),
@@ -128,6 +135,8 @@ impl Collector {
             finalizer: finalizer::Finalizer::new(&settings, Weak::clone(this)),
             enqueued: Event::default(),
             types: Mutex::default(),
+            profiler: profiler::Profiler::new(&settings),
+            journal,
             monitors: Default::default(),
             external: Default::default(),
             gang: Gang::new(settings.threads),

@@ -3,6 +3,7 @@
 use std::cell::{Cell, UnsafeCell};
 
 use super::lifecycle::Watch;
+use super::sampler::Sampler;
 use super::{Collector, Dirty, Frame, HeapId, RootCell, StackCell};
 use crate::object::{ObjectRef, Slot, Span};
 use crate::space::{Bitmap, Regions, Tlh};
@@ -50,6 +51,7 @@ pub(crate) struct MutatorState {
     /// Set on entering, cleared by the idle detector. A hint, so always relaxed.
     pub entered: AtomicBool,
     local: UnsafeCell<Local>,
+    pub(super) sampler: Sampler,
 }
 
 // SAFETY: the cells belong to the thread while it runs and to the leader during a pause, and the
@@ -93,7 +95,9 @@ impl Collector {
             regions: self.space.memory.regions,
             entered: AtomicBool::new(false),
             local: UnsafeCell::default(),
+            sampler: Sampler::new(&self.profiler),
         });
+        thread.sampler.forget_site();
         if self.settings.stress != 0 {
             thread.request_poll();
         }

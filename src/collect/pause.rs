@@ -2,8 +2,11 @@
 
 use std::time::Instant;
 
+use tracing::field::Empty;
+
 use super::mark::Grey;
 use super::mutator::MutatorState;
+use super::phases::{PhaseClock, Step};
 use super::{Collector, Inside, MutatorThread};
 use crate::object::Span;
 use crate::stats::{Cause, CollectionKind, CollectionStats};
@@ -16,6 +19,7 @@ pub(crate) struct Pause<'a> {
     pub leader: Inside<'a>,
     pub stats: CollectionStats,
     pub started: Instant,
+    clock: PhaseClock,
     stopped: Stopped<'a, MutatorState>,
 }
 
@@ -24,12 +28,18 @@ impl Pause<'_> {
         self.stopped.threads()
     }
 
+    /// Ends the current phase, and starts `step`.
+    pub(super) fn begin(&mut self, step: Step) {
+        self.clock.begin(step, self.started, &mut self.stats.phases);
+    }
+
     pub(super) fn take_from_threads(&self) {
         let gc = self.gc;
         let mut remembered = gc.log.remembered.lock();
         for thread in self.threads() {
             // SAFETY: this thread leads the pause.
             let local = unsafe { thread.local() };
+            thread.sampler.reveal(&thread.tlh);
             gc.meters.refund(thread.tlh.remaining());
             // SAFETY: the span is empty.
             unsafe { thread.tlh.replace(Span::default()) };
@@ -54,21 +64,27 @@ impl Inside<'_> {
         let gc = self.gc;
         let requested = Instant::now();
         self.save_stack();
+        let stopping = tracing::debug_span!("safepoint").entered();
         let Some(stopped) = gc.world.try_stop(self.thread, complain) else {
+            drop(stopping);
             self.yield_to_pause();
             return false;
         };
         let stats = AbortOnPanic::run(|| {
+            drop(stopping);
             let mut pause = Pause {
                 gc,
                 leader: self,
                 stats: CollectionStats::new(kind, cause),
                 started: Instant::now(),
+                clock: PhaseClock::default(),
                 stopped,
             };
-            let span = tracing::info_span!("pause", kind = tracing::field::Empty, %cause).entered();
+            let span = tracing::info_span!("pause", id = Empty, kind = Empty, %cause).entered();
+            pause.begin(Step::Roots);
             pause.stats.time_to_safepoint = pause.started - requested;
-            pause.stats.used_before = gc.space.memory.used();
+            pause.stats.spaces_before = gc.space_sizes();
+            pause.stats.used_before = pause.stats.spaces_before.total();
             pause.take_from_threads();
             if let Some(verify) = gc.verify {
                 let before = Instant::now();
@@ -78,14 +94,18 @@ impl Inside<'_> {
             }
 
             body(&mut pause);
+            pause.begin(Step::Finish);
             gc.replan();
 
-            pause.stats.used_after = gc.space.memory.used();
+            pause.stats.spaces_after = gc.space_sizes();
+            pause.stats.used_after = pause.stats.spaces_after.total();
             pause.stats.committed = gc.space.memory.committed();
-            pause.stats.pause = pause.started.elapsed();
+            (pause.stats.target, pause.stats.live) = gc.meters.target_and_live();
+            pause.stats.allocated = gc.meters.clock();
+            pause.stats.pause = pause.clock.stop(pause.started, &mut pause.stats.phases);
             pause.stats.at = gc.created.elapsed();
-            span.record("kind", tracing::field::debug(pause.stats.kind));
             gc.history.record(&mut pause.stats);
+            span.record("id", pause.stats.id).record("kind", tracing::field::debug(pause.stats.kind));
             if let Some(verify) = gc.verify {
                 // The leader has stored to objects if it enqueued references.
                 pause.take_from_threads();

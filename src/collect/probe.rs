@@ -60,7 +60,6 @@ impl Probe {
 
 /// Gives up once copying the survivors would be more than `limit` of work.
 pub(super) fn probe(space: &Space, roots: &[Slot], remembered: &Remembered, limit: usize) -> Survivors {
-    let _span = tracing::debug_span!("probe").entered();
     let (regions, seen) = (space.memory.regions, space.memory.finished_marks());
     let found = Survivors { slots: remembered.len(), ..Survivors::default() };
     if found.work() > limit {

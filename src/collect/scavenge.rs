@@ -6,6 +6,7 @@ use super::barrier::Remembered;
 use super::conservative::hold_region;
 use super::copy_forward::{Evacuation, evacuate};
 use super::cycle::Unscanned;
+use super::phases::Step;
 use super::policy::{Copied, Method, Policy, work};
 use super::probe::probe;
 use super::{Dirty, Pause, Phase, RootScope};
@@ -64,6 +65,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
         Method::Promote => true,
         Method::Copy => false,
         Method::Probe { limit } => {
+            pause.begin(Step::Probe);
             let started = Instant::now();
             let survivors = probe(space, &roots.slots, &remembered, limit);
             predicted = Some(survivors.work());
@@ -76,6 +78,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     } else {
         let young_work = predicted.unwrap_or_else(|| policy.nursery.predict_work(nursery_bytes));
         let old = if partial {
+            pause.begin(Step::Roots);
             gc.choose_collection_set(policy, young_work, pause.started.elapsed())
         } else {
             Vec::new()
@@ -118,6 +121,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     policy.sizing.after_young(charged, budget, promoted + gc.meters.restart());
     pause.stats.scavenger.tilt_ratio = policy.nursery.tilt_ratio();
     if start_mark {
+        pause.begin(Step::Roots);
         gc.cycle.start(pause, policy);
     }
 }
@@ -125,7 +129,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
 /// Relabels the whole nursery as old, dead objects and all, and returns its size. All at once, because a
 /// part would have unrecorded references to the rest.
 fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Remembered) -> usize {
-    let _span = tracing::debug_span!("promote").entered();
+    pause.begin(Step::Promote);
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let marking = gc.cycle.phase() == Phase::Marking;

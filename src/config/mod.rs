@@ -12,6 +12,7 @@ mod text;
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
@@ -110,6 +111,32 @@ impl Config {
     /// Prints a line per collection on standard error. Off by default.
     pub fn log(self, on: bool) -> Self {
         self.set(&table::LOG, on)
+    }
+
+    /// Writes a line of JSON per collection to the file at `path`. Needs the `diagnostics` feature.
+    ///
+    /// `%p` in the path stands for the process's id. If several heaps of one process are given `gc.jsonl`, the
+    /// second writes `gc.2.jsonl`, and so on.
+    pub fn stats(self, path: impl AsRef<Path>) -> Self {
+        self.set(&table::STATS, path.as_ref().display())
+    }
+
+    /// Samples allocations, and writes a pprof profile to the file at `path` when the heap is dropped. The path
+    /// is treated as in [`stats`](Self::stats). Needs the `diagnostics` feature.
+    pub fn profile(self, path: impl AsRef<Path>) -> Self {
+        self.set(&table::PROFILE, path.as_ref().display())
+    }
+
+    /// Samples an allocation once in `bytes` on average, from 1 KiB to 1 GiB. By default nothing is sampled,
+    /// or with a [`profile`](Self::profile) the interval is the TLH size. Needs the `diagnostics` feature.
+    pub fn sample_interval(self, bytes: usize) -> Self {
+        self.set(&table::SAMPLE_INTERVAL, Size(bytes))
+    }
+
+    /// Counts every allocation, so that [`Heap::allocation_sites`](crate::Heap::allocation_sites) and the
+    /// profile are exact. Each allocation then takes the slow path. Off by default.
+    pub fn count_allocations(self, on: bool) -> Self {
+        self.set(&table::COUNT_ALLOCATIONS, on)
     }
 
     /// Checks the whole heap around each collection and poisons freed memory. Off by default.

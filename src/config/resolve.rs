@@ -1,10 +1,11 @@
 //! Fills in defaults and checks settings against each other. Nothing here touches the process.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::input::{Given, Input, Source};
-use super::table::{self, MIN_HEAP, MIN_REGION};
+use super::table::{self, MIN_HEAP, MIN_REGION, Setting};
 use super::text::{G, K, Size};
 use super::{Config, ConfigError};
 
@@ -29,6 +30,11 @@ pub(crate) struct Settings {
     pub huge_pages: bool,
     pub pretouch: bool,
     pub log: bool,
+    pub stats: Option<PathBuf>,
+    pub profile: Option<PathBuf>,
+    /// `None` takes no samples.
+    pub sample_interval: Option<usize>,
+    pub count_allocations: bool,
     pub verify: bool,
     pub stress: u64,
     pub concurrent: bool,
@@ -102,6 +108,8 @@ fn settings(
         || default_region(max_heap).max(tlh_need.map_or(0, |need| need.bytes)),
         |need| need.bytes,
     );
+    let tlh_size = tlh.map_or((region_size / 2).min(64 * K), |given| given.value);
+    let profile = diagnostic(input, &table::PROFILE)?;
     Ok(Settings {
         manual_finalizers,
         max_heap,
@@ -112,15 +120,33 @@ fn settings(
         cores,
         pause_target: input.value(&table::PAUSE_TARGET)?.unwrap_or(Duration::from_millis(5)),
         region_size,
-        tlh_size: tlh.map_or((region_size / 2).min(64 * K), |given| given.value),
+        tlh_size,
         huge_pages: input.value(&table::HUGE_PAGES)?.unwrap_or(true),
         pretouch: pretouch.is_some(),
         log: input.value(&table::LOG)?.unwrap_or(false),
+        stats: diagnostic(input, &table::STATS)?,
+        sample_interval: diagnostic(input, &table::SAMPLE_INTERVAL)?.or(profile.as_ref().map(|_| tlh_size)),
+        profile,
+        count_allocations: input.value(&table::COUNT_ALLOCATIONS)?.unwrap_or(false),
         verify: input.value(&table::VERIFY)?.unwrap_or(false),
         stress: input.value(&table::STRESS)?.unwrap_or(0),
         concurrent: input.value(&table::CONCURRENT)?.unwrap_or(true),
         promote_in_place: input.value(&table::PROMOTE_IN_PLACE)?.unwrap_or(true),
     })
+}
+
+/// The value of a setting that needs the `diagnostics` feature.
+fn diagnostic<V>(input: &Input, setting: &Setting<V>) -> Result<Option<V>, ConfigError> {
+    match input.given(setting)? {
+        Some(Given { source, .. }) if !cfg!(feature = "diagnostics") => Err(ConfigError::new(
+            source.variable,
+            format!(
+                "{} is not allowed: coppice-gc was built without its `diagnostics` feature",
+                source.shown
+            ),
+        )),
+        given => Ok(given.map(|given| given.value)),
+    }
 }
 
 /// Small enough for any allowed heap limit and nursery, so it needs no check.

@@ -2,9 +2,10 @@
 //!
 //! A parser checks its own value only. Rules between settings are in `resolve`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use super::text::{K, M, T, duration, number, size, switch};
+use super::text::{G, K, M, T, duration, number, path, size, switch};
 
 pub(super) const PREFIX: &str = "COPPICE_";
 pub(super) const MIN_HEAP: usize = 4 * M;
@@ -12,6 +13,7 @@ pub(super) const MIN_REGION: usize = 32 * K;
 const MAX_REGION: usize = 32 * M;
 const HEAP_CEILING: usize = 4 * T;
 const SWITCH: &str = "on or off";
+const PATH: &str = "a path in UTF-8";
 
 /// What users are told about a setting.
 #[cfg_attr(not(test), expect(dead_code, reason = "only the test that renders the manual reads every column"))]
@@ -113,6 +115,30 @@ settings! {
         default: "off",
         allowed: SWITCH,
         meaning: "Prints a line per collection on standard error.",
+        parse: switch,
+    }
+    STATS: PathBuf {
+        default: "none",
+        allowed: PATH,
+        meaning: "Writes a line of JSON per collection to this file.",
+        parse: path,
+    }
+    PROFILE: PathBuf {
+        default: "none",
+        allowed: PATH,
+        meaning: "Samples allocations, and writes a pprof profile to this file when the heap is dropped.",
+        parse: path,
+    }
+    SAMPLE_INTERVAL: usize {
+        default: "off, or the TLH size with a profile",
+        allowed: "a size from 1K to 1G",
+        meaning: "Samples an allocation once in this many bytes, on average.",
+        parse: |text| size(text, K..=G),
+    }
+    COUNT_ALLOCATIONS: bool {
+        default: "off",
+        allowed: SWITCH,
+        meaning: "Counts every allocation by site, in place of sampling. Each then takes the slow path.",
         parse: switch,
     }
     VERIFY: bool {

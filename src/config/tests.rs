@@ -51,6 +51,7 @@ fn memory_is_not_asked_for_when_the_limit_is_given() {
 }
 
 #[test]
+#[cfg(feature = "diagnostics")]
 fn every_builder_method_arrives_exactly() {
     let config = Config::default()
         .max_heap(G + 1)
@@ -64,6 +65,10 @@ fn every_builder_method_arrives_exactly() {
         .huge_pages(false)
         .pretouch(true)
         .log(true)
+        .stats("Gc.jsonl")
+        .profile("a/b")
+        .sample_interval(3 * K)
+        .count_allocations(true)
         .verify(true)
         .stress(u64::MAX)
         .concurrent(false)
@@ -75,6 +80,8 @@ fn every_builder_method_arrives_exactly() {
     assert_eq!(s.pause_target, Duration::from_nanos(9_999_999_999));
     assert_eq!([s.huge_pages, s.concurrent, s.promote_in_place], [false; 3]);
     assert_eq!([s.pretouch, s.log, s.verify], [true; 3]);
+    assert_eq!((s.stats, s.profile), (Some("Gc.jsonl".into()), Some("a/b".into())));
+    assert_eq!((s.sample_interval, s.count_allocations), (Some(3 * K), true));
 }
 
 #[test]
@@ -137,7 +144,7 @@ fn nonsense_is_an_error_for_every_setting() {
     // The last two panic inside `parse-size` and `humantime` if they get that far.
     let texts =
         ["-1", "-8M", "-5ms", "lots", ".", "1e99", "184467440737095516155", "18446744073709551615s 1000ms"];
-    for row in ROWS {
+    for row in ROWS.iter().filter(|row| !row.allowed.contains("path")) {
         for text in texts {
             assert_eq!(err(&[(&row.name["COPPICE_".len()..], text)]).variable(), row.name, "{text}");
         }

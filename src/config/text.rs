@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -44,6 +45,11 @@ pub(super) fn switch(text: &str) -> Option<bool> {
         "off" | "false" | "no" | "0" => Some(false),
         _ => None,
     }
+}
+
+/// The replacement character is what the builder makes of a path that is not UTF-8.
+pub(super) fn path(text: &str) -> Option<PathBuf> {
+    (!text.is_empty() && !text.contains(char::REPLACEMENT_CHARACTER)).then(|| text.into())
 }
 
 /// Lowers the case and completes `.5` to `0.5`. Both parsing crates can panic on numbers at the edge of

@@ -7,6 +7,8 @@
 //! | fixed | never | not until freed |
 //! | permanent | never | never |
 
+use std::panic::Location;
+
 use super::{ObjectRef, RawMutator, Slot, TypeDescriptor};
 use crate::collect::{AllocError, RootCell};
 use crate::object::{Span, WORD};
@@ -65,15 +67,16 @@ impl RawMutator {
     ///
     /// # Safety
     /// As for [`Self::alloc`].
+    #[track_caller]
     pub unsafe fn alloc_unmovable(
         &mut self,
         descriptor: &TypeDescriptor,
         len: usize,
     ) -> Result<ObjectRef, AllocError> {
-        let inside = self.inside();
+        let (inside, caller) = (self.inside(), Location::caller());
         inside.prepare(descriptor.size_for(len).ok_or(AllocError::TooLarge)?)?;
         // SAFETY: the caller's promise.
-        let object = inside.retry(|| unsafe { inside.allocate_unmovable(descriptor, len) })?;
+        let object = inside.retry(|| unsafe { inside.allocate_unmovable(descriptor, len, caller) })?;
         self.add_type_finalizer(object, descriptor);
         Ok(object)
     }
@@ -83,6 +86,7 @@ impl RawMutator {
     ///
     /// # Safety
     /// As for [`Self::alloc`].
+    #[track_caller]
     pub unsafe fn alloc_fixed(
         &mut self,
         descriptor: &TypeDescriptor,
@@ -100,6 +104,7 @@ impl RawMutator {
     ///
     /// # Safety
     /// `array` is a valid object of this heap.
+    #[track_caller]
     pub unsafe fn realloc_fixed(&mut self, array: ObjectRef, len: usize) -> Result<ObjectRef, AllocError> {
         assert!(
             self.inside().is_fixed(array) && array.descriptor().is_array(),
@@ -124,6 +129,7 @@ impl RawMutator {
     ///
     /// # Safety
     /// As for [`Self::alloc`].
+    #[track_caller]
     pub unsafe fn alloc_permanent(
         &mut self,
         descriptor: &TypeDescriptor,

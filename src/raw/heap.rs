@@ -1,11 +1,13 @@
 //! Creating a heap, and all that can be done to it from outside.
 
+use std::path::PathBuf;
 use std::time::Instant;
 use std::{fmt, io};
 
 use super::{RawMutator, TypeDescriptor, attach};
 use crate::collect::Collector;
 use crate::config::{Config, ConfigError};
+use crate::output::{Journal, Output};
 use crate::stats::{CollectionStats, HeapStats};
 use crate::sync::Arc;
 
@@ -22,6 +24,13 @@ pub enum HeapError {
         /// The system's answer.
         source: io::Error,
     },
+    /// A file that a setting names cannot be written.
+    Output {
+        /// The file.
+        path: PathBuf,
+        /// The system's answer.
+        source: io::Error,
+    },
 }
 
 impl fmt::Display for HeapError {
@@ -33,6 +42,7 @@ impl fmt::Display for HeapError {
                 "cannot reserve address space for a heap of {}M ({source}); lower COPPICE_MAX_HEAP",
                 max_heap >> 20
             ),
+            Self::Output { path, source } => write!(f, "cannot write to {path:?}: {source}"),
         }
     }
 }
@@ -42,11 +52,16 @@ impl std::error::Error for HeapError {}
 /// Shuts the heap down when the last handle goes. The heap's own threads hold only the collector.
 struct Owner {
     gc: Arc<Collector>,
+    /// Opened early, so that a bad path is known before the run and not after it.
+    profile: Option<Output>,
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
         self.gc.shut_down();
+        if let Some(output) = self.profile.take() {
+            self.gc.save_profile(output);
+        }
     }
 }
 
@@ -59,9 +74,18 @@ impl RawHeap {
     pub fn new(config: Config) -> Result<Self, HeapError> {
         let settings = config.resolve().map_err(HeapError::Config)?;
         let max_heap = settings.max_heap;
-        let gc = Collector::new(settings, crate::inspect::verify)
+        let open = |path: &Option<PathBuf>| {
+            let opened = path.as_deref().map(Output::create).transpose();
+            opened.map_err(|(path, source)| HeapError::Output { path, source })
+        };
+        let (journal, profile) = (Journal::new(&settings, open(&settings.stats)?), open(&settings.profile)?);
+        let gc = Collector::new(settings, journal, crate::inspect::verify)
             .map_err(|source| HeapError::Reserve { max_heap, source })?;
-        Ok(Self(Arc::new(Owner { gc })))
+        Ok(Self(Arc::new(Owner { gc, profile })))
+    }
+
+    pub(super) fn collector(&self) -> &Collector {
+        &self.0.gc
     }
 
     /// Keeps a descriptor for as long as the heap lives, so that objects can be allocated with it.

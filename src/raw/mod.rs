@@ -53,6 +53,7 @@ mod monitor;
 mod mutator;
 mod ranges;
 mod references;
+mod sites;
 mod weak_map;
 
 pub use external::ExternalMemory;

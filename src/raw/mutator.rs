@@ -1,6 +1,7 @@
 //! A thread's access to the heap: allocation, the write barrier, safepoints and root sources.
 
 use std::fmt;
+use std::panic::Location;
 use std::time::Instant;
 
 use super::{ObjectRef, RootSource, Slot, TypeDescriptor};
@@ -39,6 +40,11 @@ impl RawMutator {
         self.0
     }
 
+    /// Lends out the proof of being inside along with the mutator itself.
+    pub(super) fn lend<R>(&mut self, body: impl FnOnce(Inside<'_>, &mut Self) -> R) -> R {
+        body(self.0, self)
+    }
+
     #[inline(always)]
     #[track_caller]
     pub(crate) fn check_heap(&self, heap: HeapId) {
@@ -53,6 +59,7 @@ impl RawMutator {
     /// The descriptor outlives the heap, as those from [`RawHeap::define`](super::RawHeap::define) do. Its
     /// trace callback, if any, is right for the object from the next safepoint on.
     #[inline]
+    #[track_caller]
     pub unsafe fn alloc(&mut self, descriptor: &TypeDescriptor, len: usize) -> Result<ObjectRef, AllocError> {
         let inside = self.0;
         // SAFETY: the caller's promise.
@@ -60,8 +67,15 @@ impl RawMutator {
             if descriptor.special == Special::Conservative {
                 return self.alloc_unmovable(descriptor, len);
             }
-            inside.prepare(descriptor.size_for(len).ok_or(AllocError::TooLarge)?)?;
-            let object = inside.retry(|| self.alloc_now(descriptor, len))?;
+            let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
+            inside.prepare(size)?;
+            let object = match self.alloc_in_tlh(descriptor, len, size) {
+                Some(object) => object,
+                None => {
+                    let caller = Location::caller();
+                    inside.retry(move || Self::alloc_slowly(inside, descriptor, len, size, caller))?
+                }
+            };
             self.add_type_finalizer(object, descriptor);
             Ok(object)
         }
@@ -72,24 +86,51 @@ impl RawMutator {
     /// # Safety
     /// As for [`Self::alloc`], and the type is not conservative.
     #[inline(always)]
+    #[track_caller]
     pub(crate) unsafe fn alloc_now(
         &self,
         descriptor: &TypeDescriptor,
         len: usize,
     ) -> Result<ObjectRef, AllocError> {
         let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
-        // SAFETY: either path gives this thread `size` bytes.
+        // SAFETY: the caller's promise.
         unsafe {
-            if let Some(address) = self.0.thread.tlh.bump(size) {
-                address.as_ptr::<u8>().write_bytes(0, size);
-                return Ok(ObjectRef::create(address, descriptor, len));
+            match self.alloc_in_tlh(descriptor, len, size) {
+                Some(object) => Ok(object),
+                None => Self::alloc_slowly(self.0, descriptor, len, size, Location::caller()),
             }
-            let object = ObjectRef::create(self.0.allocate(size, descriptor, true)?, descriptor, len);
-            if self.0.gc.is_large(size) {
-                self.0.initialized_old(object);
-            }
-            Ok(object)
         }
+    }
+
+    /// # Safety
+    /// As for [`Self::alloc_now`], and `size` is the object's.
+    #[inline(always)]
+    unsafe fn alloc_in_tlh(&self, descriptor: &TypeDescriptor, len: usize, size: usize) -> Option<ObjectRef> {
+        let address = self.0.thread.tlh.bump(size)?;
+        // SAFETY: the TLH is this thread's.
+        unsafe {
+            address.as_ptr::<u8>().write_bytes(0, size);
+            Some(ObjectRef::create(address, descriptor, len))
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::alloc_in_tlh`].
+    #[cold]
+    unsafe fn alloc_slowly(
+        inside: Inside<'_>,
+        descriptor: &TypeDescriptor,
+        len: usize,
+        size: usize,
+        caller: &'static Location<'static>,
+    ) -> Result<ObjectRef, AllocError> {
+        // SAFETY: the memory is this thread's.
+        let object =
+            unsafe { ObjectRef::create(inside.allocate(size, descriptor, true, caller)?, descriptor, len) };
+        if inside.gc.is_large(size) {
+            inside.initialized_old(object);
+        }
+        Ok(object)
     }
 
     /// The write barrier alone. Call it before storing any word to `slot` yourself, with a release store.

@@ -66,6 +66,7 @@ impl std::fmt::Debug for RawWeakRoot {
 #[expect(clippy::missing_safety_doc, reason = "it is the same for all, and stands above")]
 impl RawMutator {
     /// `slots` are the referent, the value or token, and the queue.
+    #[track_caller]
     pub(crate) unsafe fn alloc_reference_as(
         &self,
         descriptor: &'static TypeDescriptor,
@@ -83,6 +84,7 @@ impl RawMutator {
 
     /// Allocates a reference object. If it is still reachable when a collection clears it, it is added to
     /// `queue`. It holds `token` strongly, for whoever polls the queue.
+    #[track_caller]
     pub unsafe fn alloc_reference(
         &self,
         strength: Strength,
@@ -134,6 +136,7 @@ impl RawMutator {
     }
 
     /// Allocates an empty reference queue.
+    #[track_caller]
     pub fn alloc_reference_queue(&self) -> Result<ObjectRef, AllocError> {
         // SAFETY: the descriptor is static, and zero is an empty queue.
         unsafe { self.alloc_now(&QUEUE, 0) }
@@ -173,6 +176,7 @@ impl RawMutator {
     }
 
     /// Allocates an ephemeron, which holds `value` only for as long as something else holds `key`.
+    #[track_caller]
     pub unsafe fn alloc_ephemeron(
         &self,
         key: ObjectRef,

@@ -99,6 +99,7 @@ impl<'m> Locked<'m> {
     }
 
     /// Buckets with room for one more entry: these, or new ones with only the entries that are not cleared.
+    #[track_caller]
     fn make_room(&self) -> Result<ObjectRef, AllocError> {
         if let Some(buckets) =
             self.buckets().filter(|buckets| self.linked.load(Ordering::Relaxed) < buckets.len())
@@ -124,6 +125,7 @@ impl<'m> Locked<'m> {
 #[expect(clippy::missing_safety_doc, reason = "it is the same for all, and stands above")]
 impl RawMutator {
     /// Allocates an empty weak map.
+    #[track_caller]
     pub fn alloc_weak_map(&self) -> Result<ObjectRef, AllocError> {
         // SAFETY: the descriptor is static, and zero is an empty map.
         unsafe { self.alloc_now(&MAP, 0) }
@@ -136,6 +138,7 @@ impl RawMutator {
     }
 
     /// Sets the value for `key`, and returns the previous one. If that fails, nothing changes.
+    #[track_caller]
     pub unsafe fn weak_map_insert(
         &self,
         map: ObjectRef,

@@ -9,7 +9,7 @@ use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State, Usage};
 use crate::config::Settings;
 use crate::object::{Address, Span, WORD};
 use crate::os::{HUGE_PAGE, Mapping};
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 
 /// Fills freed memory under `COPPICE_VERIFY`. As a header or a reference it faults.
 const POISON: u64 = 0xDEAD_DEAD_DEAD_DEA0;
@@ -23,6 +23,8 @@ pub(crate) struct Memory {
     /// Changes only in a pause, so always relaxed.
     finished_side: AtomicBool,
     pool: Mutex<RegionPool>,
+    /// Bytes of regions that hold large objects. Only reported, so always relaxed.
+    large: AtomicUsize,
     limit: usize,
     poison: bool,
     heap: Mapping,
@@ -62,6 +64,7 @@ impl Memory {
             marks: [even, odd],
             finished_side: AtomicBool::new(false),
             pool: Mutex::new(RegionPool::new(limit / size, count, warm / size)),
+            large: AtomicUsize::new(0),
             limit,
             poison: settings.verify,
             heap,
@@ -115,6 +118,15 @@ impl Memory {
         self.pool.lock().used() * self.regions.size()
     }
 
+    pub fn large(&self) -> usize {
+        self.large.load(Ordering::Relaxed)
+    }
+
+    /// Counts a new large object's regions, until they are given back.
+    pub fn count_large(&self, bytes: usize) {
+        self.large.fetch_add(bytes, Ordering::Relaxed);
+    }
+
     pub fn free(&self) -> usize {
         self.limit - self.used()
     }
@@ -157,6 +169,9 @@ impl Memory {
     pub unsafe fn give_back(&self, extent: Span) {
         // SAFETY: the caller's promise.
         unsafe { self.poison(extent) };
+        if self.regions.state_at(extent.start).any(State::LARGE) {
+            self.large.fetch_sub(extent.len(), Ordering::Relaxed);
+        }
         let first = self.regions.index_of(extent.start).get();
         let mut pool = self.pool.lock();
         for region in (first..first + extent.len() / self.regions.size()).map(RegionIndex::new) {

@@ -26,10 +26,24 @@ impl Tlh {
         self.end.get() - self.top.get()
     }
 
+    /// Moves the end down, so that `bump` fails after `bytes` at most. Returns how far it moved.
+    pub fn hide_beyond(&self, bytes: usize) -> usize {
+        let visible = self.remaining().min(bytes);
+        self.end.replace(self.top.get() + visible) - self.end.get()
+    }
+
+    /// Moves the end back.
+    ///
+    /// # Safety
+    /// `bytes` is what `hide_beyond` has hidden of the current span, and has not been revealed since.
+    pub unsafe fn reveal(&self, bytes: usize) {
+        self.end.set(self.end.get() + bytes);
+    }
+
     /// Abandons what is left, as a filler, and goes on in `span`.
     ///
     /// # Safety
-    /// The caller owns `span`, which is empty or part of a young region.
+    /// The caller owns `span`, which is empty or part of a young region. Nothing is hidden.
     pub unsafe fn replace(&self, span: Span) {
         let rest = Span { start: self.top.replace(span.start), end: self.end.replace(span.end) };
         // SAFETY: nothing was allocated there.

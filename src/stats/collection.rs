@@ -1,10 +1,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{CompactGroupStats, ReferenceStats, ScavengerStats};
+use super::{CompactGroupStats, PhaseTimes, ReferenceStats, ScavengerStats, SpaceSizes};
 
 /// The four collections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum CollectionKind {
     /// Empties the nursery.
@@ -19,6 +20,7 @@ pub enum CollectionKind {
 
 /// Why a pause happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Cause {
     /// The nursery's budget was used, by objects or by declared off-heap bytes.
@@ -67,12 +69,24 @@ pub struct CollectionStats {
     pub pause: Duration,
     /// From the request to the last thread's stop.
     pub time_to_safepoint: Duration,
+    /// The parts of `pause`.
+    pub phases: PhaseTimes,
     /// Bytes of regions in use before.
     pub used_before: usize,
     /// Bytes of regions in use after.
     pub used_after: usize,
     /// Bytes of heap that had pages after.
     pub committed: usize,
+    /// The parts of `used_before`.
+    pub spaces_before: SpaceSizes,
+    /// The parts of `used_after`.
+    pub spaces_after: SpaceSizes,
+    /// The size that the heap tries to stay under from here on.
+    pub target: usize,
+    /// Bytes that the latest mark or full collection found alive.
+    pub live: usize,
+    /// Bytes ever handed to mutators.
+    pub allocated: u64,
     /// Threads that took part.
     pub workers: usize,
     /// This scavenge also started a global mark.
@@ -100,9 +114,15 @@ impl CollectionStats {
             at: Duration::ZERO,
             pause: Duration::ZERO,
             time_to_safepoint: Duration::ZERO,
+            phases: PhaseTimes::default(),
             used_before: 0,
             used_after: 0,
             committed: 0,
+            spaces_before: SpaceSizes::default(),
+            spaces_after: SpaceSizes::default(),
+            target: 0,
+            live: 0,
+            allocated: 0,
             workers: 1,
             started_mark: false,
             overran: false,

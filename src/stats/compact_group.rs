@@ -2,6 +2,7 @@
 ///
 /// Live is copied plus scanned, in objects and in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct CopyStats {
     /// Objects found alive.
@@ -35,12 +36,15 @@ impl CopyStats {
 /// Group 0 is the survivor space. Group 1 is the youngest of old space, and each later group is twice as
 /// old. An old object stays in its group when copied. A young one belongs to the group that it ends up in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct CompactGroupStats {
     /// Objects from the nursery.
     pub eden_stats: CopyStats,
     /// Objects from old regions.
     pub non_eden_stats: CopyStats,
+    /// Bytes of the group's old regions that were collected. `non_eden_stats` is what survived of them.
+    pub collected_bytes: u64,
     /// Times that an object found no room at all. Any such failure aborts the copy-forward.
     pub failed_copied_objects: u64,
     /// The bytes asked for.
@@ -72,6 +76,7 @@ impl CompactGroupStats {
             ((product(self) + product(other)) / (weight(self) + weight(other)).max(1)) as u64;
         self.eden_stats.merge(&other.eden_stats);
         self.non_eden_stats.merge(&other.non_eden_stats);
+        self.collected_bytes += other.collected_bytes;
         self.failed_copied_objects += other.failed_copied_objects;
         self.failed_copied_bytes += other.failed_copied_bytes;
         self.free_memory_measured += other.free_memory_measured;

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use super::{CollectionKind, CollectionStats, ReferenceStats, ScavengerStats};
+use super::{
+    CollectionKind, CollectionStats, PauseHistogram, PhaseTimes, ReferenceStats, ScavengerStats, SpaceSizes,
+};
 
 /// A heap's totals so far, and its sizes now.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +20,14 @@ pub struct HeapStats {
     pub total_pause: Duration,
     /// The longest.
     pub max_pause: Duration,
+    /// The lengths of all pauses.
+    pub pauses: PauseHistogram,
+    /// The parts of `total_pause`.
+    pub phases: PhaseTimes,
+    /// The sum of all waits for threads to stop, which `total_pause` leaves out.
+    pub total_time_to_safepoint: Duration,
+    /// The longest.
+    pub max_time_to_safepoint: Duration,
     /// The scavenger's counters, merged over all pauses.
     pub scavenger: ScavengerStats,
     /// The reference counters, merged over all pauses.
@@ -28,6 +38,8 @@ pub struct HeapStats {
     pub allocated: u64,
     /// Bytes of regions in use.
     pub used: usize,
+    /// The parts of `used`.
+    pub spaces: SpaceSizes,
     /// Bytes of heap that have pages.
     pub committed: usize,
     /// The most that may be committed.
@@ -58,6 +70,10 @@ impl HeapStats {
         }
         self.total_pause += pause.pause;
         self.max_pause = self.max_pause.max(pause.pause);
+        self.pauses.record(pause.pause);
+        self.phases.merge(&pause.phases);
+        self.total_time_to_safepoint += pause.time_to_safepoint;
+        self.max_time_to_safepoint = self.max_time_to_safepoint.max(pause.time_to_safepoint);
         self.scavenger.merge(&pause.scavenger);
         self.references.merge(&pause.references);
         self.last = Some(pause.clone());

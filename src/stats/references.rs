@@ -2,6 +2,7 @@
 ///
 /// Enqueued is at most cleared, which is at most candidates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct ReferenceCounts {
     /// Those that the collection reached and that were not yet cleared.
@@ -26,6 +27,7 @@ impl ReferenceCounts {
 /// It counts only what was being collected: the nursery in a scavenge, old space in a mark. Promotion in
 /// place looks at nothing, and counts nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct ReferenceStats {
     /// Finalizers that had not yet run, of live and dead objects.

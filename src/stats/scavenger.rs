@@ -2,6 +2,7 @@
 ///
 /// Each young object that a copying pause finds alive counts once: as flipped, as tenured or as retained.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct ScavengerStats {
     /// Objects copied to the survivor space.
@@ -12,6 +13,10 @@ pub struct ScavengerStats {
     pub tenure_aggregate_count: u64,
     /// Their bytes.
     pub tenure_aggregate_bytes: u64,
+    /// `flip_bytes` by how many scavenges the objects had survived before this one.
+    pub flip_bytes_by_age: [u64; 16],
+    /// `tenure_aggregate_bytes` in the same way.
+    pub tenure_bytes_by_age: [u64; 16],
     /// Times that the survivor space had no room for an object.
     pub failed_flip_count: u64,
     /// The bytes asked for.
@@ -56,12 +61,21 @@ impl ScavengerStats {
         *self = Self::default();
     }
 
+    /// Bytes of copied objects that had survived before.
+    pub(crate) fn aged_bytes(&self) -> usize {
+        self.flip_bytes_by_age[1..].iter().chain(&self.tenure_bytes_by_age[1..]).sum::<u64>() as usize
+    }
+
     /// Adds `other`'s counts to these. Flags are or-ed, and the other fields keep the larger value.
     pub fn merge(&mut self, other: &Self) {
         self.flip_count += other.flip_count;
         self.flip_bytes += other.flip_bytes;
         self.tenure_aggregate_count += other.tenure_aggregate_count;
         self.tenure_aggregate_bytes += other.tenure_aggregate_bytes;
+        for age in 0..self.flip_bytes_by_age.len() {
+            self.flip_bytes_by_age[age] += other.flip_bytes_by_age[age];
+            self.tenure_bytes_by_age[age] += other.tenure_bytes_by_age[age];
+        }
         self.failed_flip_count += other.failed_flip_count;
         self.failed_flip_bytes += other.failed_flip_bytes;
         self.failed_tenure_count += other.failed_tenure_count;

@@ -148,7 +148,11 @@ impl Gang {
         let next = AtomicUsize::new(0);
         // Relaxed: the counter only hands out distinct numbers.
         let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
-        let job = |_| std::iter::from_fn(take).for_each(&work);
+        let parent = tracing::Span::current();
+        let job = |worker: usize| {
+            let _span = tracing::debug_span!(parent: &parent, "work", worker).entered();
+            std::iter::from_fn(take).for_each(&work);
+        };
         if count > 1 && self.size > 1 { self.run(&job, || job(0)) } else { job(0) }
     }
 

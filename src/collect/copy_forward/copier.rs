@@ -72,10 +72,8 @@ pub(super) struct Copier<'a> {
     pub retained: Vec<ObjectRef>,
     /// Old objects that the running mark must visit.
     pub grey: Vec<ObjectRef>,
-    /// Only the failures: the rest comes from the groups.
+    /// Only the failures and the bytes by age: the rest comes from the groups.
     pub stats: ScavengerStats,
-    /// Bytes of young survivors that had survived before.
-    pub aged_bytes: usize,
     /// Elements and roots looked at.
     pub slots_scanned: usize,
     discovered: Discovered,
@@ -96,7 +94,6 @@ impl<'a> Copier<'a> {
             retained: Vec::new(),
             grey: Vec::new(),
             stats: ScavengerStats::default(),
-            aged_bytes: 0,
             slots_scanned: 0,
             // Relaxed: the gang's lock published it.
             discovered: Discovered::new(plan.soft_age, plan.watching.load(Ordering::Relaxed)),
@@ -199,7 +196,9 @@ impl<'a> Copier<'a> {
             }
         }
         let stats = if young {
-            self.aged_bytes += if header.age() != 0 { size } else { 0 };
+            let ScavengerStats { flip_bytes_by_age, tenure_bytes_by_age, .. } = &mut self.stats;
+            let by_age = if group == SURVIVOR { flip_bytes_by_age } else { tenure_bytes_by_age };
+            by_age[usize::from(header.age())] += size as u64;
             &mut to.stats.eden_stats
         } else {
             let birth = self.regions.info(self.regions.index_of(object.address())).birth();

@@ -14,6 +14,7 @@ use super::barrier::Remembered;
 use super::conservative::points_to_young;
 use super::lifecycle::Place;
 use super::mark::Grey;
+use super::phases::Step;
 use super::references::{Liveness, References};
 use super::roots::RootSet;
 use super::{Dirty, Pause, Phase};
@@ -67,7 +68,7 @@ struct Plan<'a> {
 }
 
 pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome {
-    let _span = tracing::debug_span!("evacuate").entered();
+    pause.begin(Step::Copy);
     let Evacuation { old, roots, remembered, tenure_age, survivor_bytes, fill_holes } = evacuation;
     let RootSet { slots: mut roots, pinned } = roots;
     let gc = pause.gc;
@@ -84,6 +85,9 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     space.old.open_survivor_space(survivor_bytes.div_ceil(regions.size()));
 
     let mut outcome = Outcome { slots: remembered.len() + into_old.len(), ..Outcome::default() };
+    for &region in &old {
+        outcome.groups[regions.info(region).group().min(GROUPS - 1)].collected_bytes += regions.size() as u64;
+    }
     let plan = Plan {
         space,
         roots,
@@ -106,10 +110,13 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     let places: Vec<_> =
         std::iter::once(Place::Nursery).chain(old.iter().copied().map(Place::Region)).collect();
     let mut references = References::new(places.clone(), !old.is_empty());
+    crew.drain();
+    pause.begin(Step::References);
     references.process(gc, &mut crew, &plan.watching);
     // SAFETY: what the trace did not reach is dead, and its region has not been freed yet.
     unsafe { gc.lifecycle.bury(gc, &places, |object| crew.leader.survivor(object)) };
 
+    pause.begin(Step::Finish);
     let (mut young_edges, mut retained) = (Vec::new(), Vec::new());
     let scavenger = &mut pause.stats.scavenger;
     for (index, mut worker) in crew.into_workers().enumerate() {
@@ -118,7 +125,7 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
             total.merge(&group.finish(&plan));
         }
         scavenger.merge(&worker.stats);
-        outcome.aged_bytes += worker.aged_bytes;
+        outcome.aged_bytes += worker.stats.aged_bytes();
         outcome.slots += worker.slots_scanned;
         young_edges.append(&mut worker.young_edges);
         retained.append(&mut worker.retained);

@@ -1,0 +1,180 @@
+//! Picks the allocations that the profiler records, at no cost to the inline bump.
+//!
+//! Think of all the bytes that a thread allocates as a line, with sample points on it. The TLH's end is moved
+//! down to the next point, so the object that covers the point takes the slow path, as at a refill.
+//!
+//! - To count every allocation, the next point is always the next byte.
+//! - To sample, the gaps are exponential. An object of `size` bytes is then picked with probability
+//!   `1 - exp(-size / interval)` whatever came before it, and the inverse of that is an unbiased weight.
+//!   Sampling the real refills would not do: they fall in step with a loop, and favour what does not fit.
+
+use std::cell::Cell;
+use std::panic::Location;
+use std::ptr::NonNull;
+
+use super::profiler::{Mode, Profiler, Tallies};
+use super::{AllocError, Inside, Site};
+use crate::object::TypeDescriptor;
+use crate::space::Tlh;
+use crate::sync::{Arc, Mutex};
+
+/// Deeper stacks lose their outermost frames, or a recursion would take memory quadratic in its depth.
+const MAX_FRAMES: usize = 128;
+
+type StackFn<'a> = dyn Fn(&mut Vec<Site>) + 'a;
+
+/// One thread's. The leader of a pause touches only `hidden` and `beyond`.
+pub(super) struct Sampler {
+    /// Bytes of the TLH that lie past its visible end.
+    hidden: Cell<usize>,
+    /// Bytes to the next sample point, apart from those of the TLH that are visible while the thread runs.
+    beyond: Cell<usize>,
+    seed: Cell<u64>,
+    site: Cell<Option<Site>>,
+    /// Set only for the length of `with_stack`.
+    stack: Cell<Option<NonNull<StackFn<'static>>>>,
+    /// Reused, so that a sample allocates nothing.
+    frames: Cell<Vec<Site>>,
+    tallies: Arc<Mutex<Tallies>>,
+}
+
+impl Sampler {
+    pub fn new(profiler: &Profiler) -> Self {
+        let (tallies, number) = profiler.add_thread();
+        let sampler = Self {
+            hidden: Cell::new(0),
+            beyond: Cell::new(0),
+            seed: Cell::new(number as u64),
+            site: Cell::new(None),
+            stack: Cell::new(None),
+            frames: Cell::default(),
+            tallies,
+        };
+        sampler.beyond.set(sampler.gap(profiler.mode));
+        sampler
+    }
+
+    /// For a thread that takes over a departed one's record.
+    pub fn forget_site(&self) {
+        self.site.set(None);
+    }
+
+    /// Bytes from one sample point to the next.
+    fn gap(&self, mode: Mode) -> usize {
+        let Mode::Sampled(interval) = mode else { return 0 };
+        (-(1.0 - uniform(&self.seed)).ln() * interval as f64) as usize
+    }
+
+    /// Restores the TLH's end. The caller then retires the TLH, or calls `hide`.
+    pub fn reveal(&self, tlh: &Tlh) {
+        self.beyond.set(self.beyond.get() + tlh.remaining());
+        // SAFETY: `hide` hid them, and a TLH is replaced only while it is revealed.
+        unsafe { tlh.reveal(self.hidden.take()) };
+    }
+
+    fn hide(&self, tlh: &Tlh) {
+        self.hidden.set(tlh.hide_beyond(self.beyond.get()));
+        self.beyond.set(self.beyond.get() - tlh.remaining());
+    }
+}
+
+/// A number from 0 to below 1.
+#[cfg(feature = "diagnostics")]
+fn uniform(seed: &Cell<u64>) -> f64 {
+    let mut generator = fastrand::Rng::with_seed(seed.get());
+    let number = generator.f64();
+    seed.set(generator.get_seed());
+    number
+}
+
+#[cfg(not(feature = "diagnostics"))]
+fn uniform(_: &Cell<u64>) -> f64 {
+    unreachable!("without the feature, the settings that sample are refused")
+}
+
+/// Runs its closure when dropped, so also on a panic.
+struct Finally<F: Fn()>(F);
+
+impl<F: Fn()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+impl Inside<'_> {
+    /// Runs `allocate` with the whole TLH in view, and records its object if that covers a sample point.
+    #[inline]
+    pub(super) fn sampled<R>(
+        self,
+        size: usize,
+        descriptor: &TypeDescriptor,
+        caller: &'static Location<'static>,
+        allocate: impl FnOnce() -> Result<R, AllocError>,
+    ) -> Result<R, AllocError> {
+        let (mode, sampler, tlh) = (self.gc.profiler.mode, &self.thread.sampler, &self.thread.tlh);
+        if mode == Mode::Off {
+            return allocate();
+        }
+        sampler.reveal(tlh);
+        let _hide = Finally(|| sampler.hide(tlh));
+        if let Some(left) = sampler.beyond.get().checked_sub(size) {
+            sampler.beyond.set(left);
+            return allocate();
+        }
+        sampler.beyond.set(sampler.gap(mode));
+        // First, because the embedder's code may panic, and must not leave memory with no header.
+        let frames = self.frames();
+        let result = allocate();
+        if result.is_ok() {
+            let weight = match mode {
+                Mode::Sampled(interval) => -1.0 / (-(size as f64) / interval as f64).exp_m1(),
+                _ => 1.0,
+            };
+            sampler.tallies.lock().add(descriptor, caller, &frames, size, weight);
+        }
+        sampler.frames.set(frames);
+        result
+    }
+
+    /// The runtime's site and stack, innermost first.
+    fn frames(self) -> Vec<Site> {
+        let sampler = &self.thread.sampler;
+        let mut frames = sampler.frames.take();
+        frames.clear();
+        if let Some(stack) = sampler.stack.get() {
+            // SAFETY: the `with_stack` that set it has not returned.
+            unsafe { stack.as_ref()(&mut frames) };
+        }
+        if let Some(site) = sampler.site.get() {
+            frames.insert(0, site);
+        }
+        frames.truncate(MAX_FRAMES);
+        frames.iter().for_each(|&site| self.check_site(site));
+        frames
+    }
+
+    #[inline]
+    #[track_caller]
+    fn check_site(self, site: Site) {
+        assert!(site.heap == self.thread.heap, "a site was used with another heap");
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn set_site(self, site: Option<Site>) -> Option<Site> {
+        if let Some(site) = site {
+            self.check_site(site);
+        }
+        self.thread.sampler.site.replace(site)
+    }
+
+    pub fn with_stack<R>(self, stack: &StackFn<'_>, body: impl FnOnce() -> R) -> R {
+        let current = &self.thread.sampler.stack;
+        // SAFETY: only the lifetime changes, and `_restore` removes the pointer before that ends.
+        let stack =
+            unsafe { std::mem::transmute::<NonNull<StackFn<'_>>, NonNull<StackFn<'static>>>(stack.into()) };
+        let outer = current.replace(Some(stack));
+        let _restore = Finally(|| current.set(outer));
+        body()
+    }
+}
