@@ -39,10 +39,7 @@ impl Pause<'_> {
         for thread in self.threads() {
             // SAFETY: this thread leads the pause.
             let local = unsafe { thread.local() };
-            thread.sampler.reveal(&thread.tlh);
-            gc.meters.refund(thread.tlh.remaining());
-            // SAFETY: the span is empty.
-            unsafe { thread.tlh.replace(Span::default()) };
+            retire_tlh(gc, thread);
             local.tlh_size /= 4;
             remembered.slots.append(&mut local.logged);
             remembered.dirty.append(&mut local.dirty);
@@ -117,6 +114,14 @@ impl Inside<'_> {
         self.announce(&stats);
         true
     }
+}
+
+/// Leaves all of a stopped thread's TLH walkable.
+pub(super) fn retire_tlh(gc: &Collector, thread: &MutatorThread) {
+    thread.sampler.reveal(&thread.tlh);
+    gc.meters.refund(thread.tlh.remaining());
+    // SAFETY: the span is empty.
+    unsafe { thread.tlh.replace(Span::default()) };
 }
 
 fn complain(threads: Vec<String>) {

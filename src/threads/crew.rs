@@ -40,6 +40,7 @@ impl<'a, W: Worker> Crew<'a, W> {
 
     /// Works until all that the leader holds, and all that comes of it, is done.
     pub fn drain(&mut self) {
+        let parent = tracing::Span::current();
         let _span = tracing::debug_span!("work", phase = W::PHASE, worker = 0).entered();
         self.leader.set_shared(false);
         let mut steps = 0;
@@ -49,21 +50,20 @@ impl<'a, W: Worker> Crew<'a, W> {
                 && self.gang.size() > 1
                 && let Some(task) = self.leader.split()
             {
-                return self.drain_together(task);
+                return self.drain_together(task, &parent);
             }
         }
     }
 
-    fn drain_together(&mut self, first: W::Task) {
+    fn drain_together(&mut self, first: W::Task, parent: &tracing::Span) {
         let Self { leader, helpers, make, gang } = self;
         helpers.resize_with(gang.size() - 1, || Mutex::new(None));
         let pool = WorkPool::new(gang.size());
         let seat = pool.seat(0);
         seat.offer(first);
-        let parent = tracing::Span::current();
         let help = |index: usize| {
             let _span =
-                tracing::debug_span!(parent: &parent, "work", phase = W::PHASE, worker = index).entered();
+                tracing::debug_span!(parent: parent, "work", phase = W::PHASE, worker = index).entered();
             work(helpers[index - 1].lock().get_or_insert_with(*make), pool.seat(index));
         };
         gang.run(&help, || work(leader, seat));
