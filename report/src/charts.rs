@@ -141,7 +141,7 @@ pub fn survival(rates: &Rates, axis: &str) -> Drawn<String> {
         let last = rates.keys().copied().fold(3, usize::max);
         let mut chart = (ChartBuilder::on(area).margin(8).x_label_area_size(40).y_label_area_size(60))
             .build_cartesian_2d((0..last).into_segmented(), 0.0..119.0)?;
-        (chart.configure_mesh().disable_x_mesh().max_light_lines(0).bold_line_style(BLACK.mix(0.08)))
+        (chart.configure_mesh().disable_x_mesh().y_max_light_lines(0).bold_line_style(BLACK.mix(0.08)))
             .label_style(FONT)
             .x_labels(16)
             .y_labels(6)
