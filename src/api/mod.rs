@@ -22,6 +22,7 @@ mod pin;
 mod plain;
 mod root;
 mod scope;
+mod sites;
 mod trace;
 mod vec;
 mod weak;

@@ -6,6 +6,7 @@ use super::barrier::Remembered;
 use super::conservative::hold_region;
 use super::copy_forward::{Evacuation, evacuate};
 use super::cycle::Unscanned;
+use super::phases::Step;
 use super::policy::{Copied, Method, Policy, work};
 use super::probe::probe;
 use super::{Dirty, Pause, Phase, RootScope};
@@ -65,6 +66,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
         Method::Promote => true,
         Method::Copy => false,
         Method::Probe { limit } => {
+            pause.begin(Step::Probe);
             let started = Instant::now();
             let survivors = probe(space, &roots.slots, &remembered, limit);
             predicted = Some(survivors.work());
@@ -77,6 +79,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     } else {
         let young_work = predicted.unwrap_or_else(|| policy.nursery.predict_work(nursery_bytes));
         let old = if partial {
+            pause.begin(Step::Roots);
             gc.choose_collection_set(policy, young_work, pause.started.elapsed())
         } else {
             Vec::new()
@@ -119,6 +122,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     policy.after_young(charged, budget, promoted + gc.meters.restart());
     pause.stats.scavenger.tilt_ratio = policy.nursery.tilt_ratio();
     if start_mark {
+        pause.begin(Step::Roots);
         rearm_queue_links(pause);
         gc.cycle.start(pause, policy);
     }
@@ -133,17 +137,13 @@ fn rearm_queue_links(pause: &Pause<'_>) {
         return;
     }
     pause.take_from_threads();
-    let mut recorder = Recorder::new(&space.remembered, &space.memory, true, false);
-    for slot in pause.gc.log.take(&space.memory).slots {
-        space.memory.log_bits.set_alone(slot.address());
-        recorder.record_current(slot);
-    }
+    pause.gc.cycle.push_unscanned(vec![Unscanned::List(pause.gc.log.take(&space.memory).slots)]);
 }
 
 /// Relabels the whole nursery as old, dead objects and all, and returns its size. All at once, because a
 /// part would have unrecorded references to the rest.
 fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Remembered) -> usize {
-    let _span = tracing::debug_span!("promote").entered();
+    pause.begin(Step::Promote);
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let marking = gc.cycle.phase() == Phase::Marking;

@@ -65,6 +65,10 @@ fn every_builder_method_arrives_exactly() {
         .huge_pages(false)
         .pretouch(true)
         .log(true)
+        .stats("Gc.jsonl")
+        .profile("a/b")
+        .sample_interval(3 * K)
+        .count_allocations(true)
         .verify(true)
         .stress(u64::MAX)
         .snapshot_on_oom("Last.heapsnapshot")
@@ -78,6 +82,8 @@ fn every_builder_method_arrives_exactly() {
     assert_eq!(s.pause_target, Duration::from_nanos(9_999_999_999));
     assert_eq!([s.huge_pages, s.concurrent, s.promote_in_place], [false; 3]);
     assert_eq!([s.pretouch, s.log, s.verify], [true; 3]);
+    assert_eq!((s.stats, s.profile), (Some("Gc.jsonl".into()), Some("a/b".into())));
+    assert_eq!((s.sample_interval, s.count_allocations), (Some(3 * K), true));
 }
 
 #[test]

@@ -165,7 +165,7 @@ fn run(config: Config, seed: u64, steps: usize) {
         let totals = heap.stats().references;
         let queued =
             [totals.weak_reference_stats, totals.soft_reference_stats, totals.phantom_reference_stats];
-        assert_eq!(shared.polled.load(Relaxed) + unpolled, queued.iter().map(|it| it.enqueued).sum());
+        assert_eq!(shared.polled.load(Relaxed) + unpolled, queued.iter().map(|it| it.enqueued).sum::<u64>());
         let added = shared.added.load(Relaxed);
         assert_eq!([shared.finalized.load(Relaxed), totals.unfinalized_enqueued], [added; 2]);
         assert!(
