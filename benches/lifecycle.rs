@@ -31,9 +31,11 @@ fn percentile(mut figures: Vec<f64>, percent: usize) -> f64 {
     figures[(figures.len() * percent / 100).min(figures.len() - 1)]
 }
 
+type Arrange = fn(&mut [usize]);
+
 /// The median milliseconds of a collection of a chain in which each ephemeron's value is the next one's key.
 /// `arrange` chooses the order in which the collector meets them.
-fn chain_time(links: usize, kind: CollectionKind, arrange: fn(&mut [usize])) -> Result<f64, Box<dyn Error>> {
+fn chain_time(links: usize, kind: CollectionKind, arrange: Arrange) -> Result<f64, Box<dyn Error>> {
     let mut order: Vec<_> = (0..links).collect();
     arrange(&mut order);
     heap()?.enter(|m| {
@@ -107,7 +109,7 @@ fn pauses_with(attach: Attach) -> Result<[f64; 3], Box<dyn Error>> {
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let mut bounds = Bounds::default();
-    let orders: [(_, fn(&mut [usize])); 3] = [
+    let orders: [(_, Arrange); 3] = [
         ("forward", |_| {}),
         ("reverse", <[_]>::reverse),
         ("shuffled", |order| fastrand::Rng::with_seed(1).shuffle(order)),

@@ -15,7 +15,7 @@ type Marker<T> = PhantomData<fn(*mut T)>;
 /// Keeps one object alive until it and its clones are dropped.
 ///
 /// It may be sent, shared, cloned and dropped on any thread, inside the heap or not, and may outlive the heap.
-/// Making one costs a small allocation. Once its object is old it costs scavenges nothing.
+/// Making one costs a small allocation. Once its object is old it lengthens no pause but a full one.
 pub struct Root<T: ?Sized>(Arc<RootCell>, Marker<T>);
 
 impl Mutator {
@@ -35,7 +35,7 @@ impl<T: ?Sized> Root<T> {
     pub fn get<'m>(&self, m: &'m Mutator) -> Gc<'m, T> {
         m.as_raw().check_heap(self.0.heap);
         // SAFETY: the collector keeps the slot pointing at the `T` that it was made with.
-        unsafe { typed(m, self.0.slot().read()).unwrap_unchecked() }
+        unsafe { Gc::from_raw(self.0.read(m.inside())) }
     }
 
     /// Sets what [`inspect`](crate::inspect) calls this root and its clones.

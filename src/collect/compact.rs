@@ -154,6 +154,7 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
 
     pause.begin(Step::Compact);
     // Again, for the objects that were kept for their finalizers.
+    gc.roots.unfile(gc.roots.rooted_regions());
     let mut roots = gc.roots.gather(pause, RootScope::All, &[]);
     // SAFETY: an `ObjectRef` is one word that holds a reference.
     roots.slots.extend(

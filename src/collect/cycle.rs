@@ -220,10 +220,12 @@ impl Cycle {
             &small,
             policy.sizing.start_mark(memory.used()),
         );
-        let roots = gc.roots.gather(pause, RootScope::All, &[]);
+        let roots = gc.roots.gather(pause, RootScope::Unfiled, &[]);
         *self.references.lock() = References::new(Vec::new(), true);
         let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
+        let rooted = gc.roots.rooted_regions();
         let mut queues = self.queues.lock();
+        queues.grey.extend(rooted.into_iter().map(Grey::Roots));
         queues.grey.extend(roots.slots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
         queues.marked = Marked::default();
         self.set_phase(Phase::Marking);

@@ -120,7 +120,13 @@ impl Shared {
                 if let Some((thread, gc)) = stay {
                     let thread: &MutatorThread = thread;
                     // SAFETY: the record is this thread's, and the heap waits for the runner to shut down.
-                    unsafe { gc.stay(thread, |inside| run(inside, root.slot())) };
+                    unsafe {
+                        gc.stay(thread, |inside| {
+                            survive_panic(|| run(inside, root.slot()));
+                            // It read the slot directly, perhaps after a mark began.
+                            root.read(inside);
+                        });
+                    }
                 }
             });
         }

@@ -10,7 +10,7 @@ use super::Collector;
 use super::conservative::{ObjectStarts, hold_region};
 use super::references::{Discovered, Liveness};
 use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
-use crate::space::{Bitmap, Recorder, Regions, State};
+use crate::space::{Bitmap, Recorder, RegionIndex, Regions, State};
 use crate::threads::Worker;
 
 /// Objects or elements in one step.
@@ -22,13 +22,15 @@ pub(crate) enum Grey {
     Objects(Vec<ObjectRef>),
     /// The unscanned part of a marked array.
     Elements(ObjectRef, Range<usize>),
+    /// The persistent roots of a region.
+    Roots(RegionIndex),
 }
 
 impl Grey {
     pub fn len(&self) -> usize {
         match self {
             Self::Objects(objects) => objects.len(),
-            Self::Elements(..) => 1,
+            Self::Elements(..) | Self::Roots(_) => 1,
         }
     }
 
@@ -37,6 +39,7 @@ impl Grey {
         let objects = match self {
             Self::Objects(objects) => objects,
             Self::Elements(array, _) => std::slice::from_mut(array),
+            Self::Roots(_) => &mut [],
         };
         // SAFETY: an `ObjectRef` is one word that holds a reference.
         objects.iter_mut().for_each(|object| visit(unsafe { Slot::at(Address::of(&raw mut *object)) }));
@@ -212,6 +215,7 @@ impl Worker for Marker<'_> {
             Grey::Objects(objects) if self.stack.is_empty() => self.stack = objects,
             Grey::Objects(objects) => self.stack.extend(objects),
             Grey::Elements(array, range) => self.arrays.push((array, range)),
+            Grey::Roots(region) => self.stack.extend(self.gc.roots.objects_in(self.regions, region)),
         }
     }
 

@@ -4,6 +4,7 @@
 //! a handle needs no lock, no mutator and no heap. Cells that refer only to old objects are kept apart, and
 //! cost a scavenge nothing.
 
+mod cells;
 mod survey;
 
 use std::cell::{Cell, OnceCell, UnsafeCell};
@@ -13,8 +14,10 @@ use super::conservative::ObjectStarts;
 use super::mutator::Local;
 use super::{HeapId, Inside, MutatorThread, Pause};
 use crate::object::{Address, ObjectRef, Slot, Span, Tracer};
-use crate::space::{Regions, State};
-use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, Ordering};
+use crate::space::{RegionIndex, Regions, State};
+use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, Ordering, fence};
+use cells::Cells;
+pub(crate) use cells::RootCell;
 pub(crate) use survey::RootGroup;
 pub use survey::RootKind;
 
@@ -40,31 +43,6 @@ pub unsafe trait RootSource: Send + Sync + 'static {
 fn slot_of<T>(word: *const T) -> Slot {
     // SAFETY: every caller passes a root word that outlives the pause or the handle that asks.
     unsafe { Slot::at(Address::of(word)) }
-}
-
-/// A persistent root, or a weak one. Only the collector changes it.
-pub(crate) struct RootCell {
-    word: AtomicUsize,
-    pins: bool,
-    finalizing: bool,
-    pub heap: HeapId,
-}
-
-impl RootCell {
-    /// The collector does not know of it yet.
-    pub fn new(heap: HeapId, object: ObjectRef, pins: bool) -> Arc<Self> {
-        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins, finalizing: false, heap })
-    }
-
-    /// The same, for a dead object whose finalizer is due.
-    pub fn for_finalizer(heap: HeapId, object: ObjectRef) -> Arc<Self> {
-        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins: false, finalizing: true, heap })
-    }
-
-    #[inline]
-    pub fn slot(&self) -> Slot {
-        slot_of(&self.word)
-    }
 }
 
 /// A growable stack of roots.
@@ -120,10 +98,18 @@ pub(crate) struct RootSet {
     pub pinned: Vec<ObjectRef>,
 }
 
+/// Whether only the heap's `shares` of the cell are left.
+fn is_dead<T>(cell: &Arc<T>, shares: usize) -> bool {
+    let dead = Arc::strong_count(cell) <= shares;
+    // Acquire: pairs with the last handle's drop, so that all use of its object comes before any reuse.
+    fence(Ordering::Acquire);
+    dead
+}
+
 /// Pushes, after dropping dead cells if the list would have to grow. The heap holds `shares` of each.
 fn push_pruning<T>(cells: &mut Vec<Arc<T>>, cell: Arc<T>, shares: usize) {
     if cells.len() == cells.capacity() {
-        cells.retain(|cell| Arc::strong_count(cell) > shares);
+        cells.retain(|cell| !is_dead(cell, shares));
         cells.reserve(cells.len());
     }
     cells.push(cell);
@@ -197,15 +183,14 @@ impl Frame {
 pub(crate) enum RootScope {
     /// Every root that may refer to a young object.
     Young,
+    /// Those, and all others but the old persistent ones. `Roots::unfile` makes some of those young.
+    Unfiled,
     All,
 }
 
 #[derive(Default)]
 struct Lists {
-    young_cells: Vec<Arc<RootCell>>,
-    old_cells: Vec<Arc<RootCell>>,
-    /// Where the next few old cells are checked for death.
-    cursor: usize,
+    cells: Cells,
     /// These are in `stacks` as well.
     young_stacks: Vec<Arc<StackCell>>,
     stacks: Vec<Arc<StackCell>>,
@@ -227,15 +212,36 @@ fn is_young(regions: Regions, slot: Slot) -> bool {
 impl Roots {
     pub(super) fn adopt(&self, local: &mut Local) {
         let mut lists = self.0.lock();
-        lists.young_cells.append(&mut local.roots);
+        lists.cells.young.append(&mut local.roots);
         lists.young_stacks.append(&mut local.stacks);
     }
 
     /// Makes a root of a cell that was not one.
     pub(super) fn add(&self, regions: Regions, cell: &Arc<RootCell>) {
-        let lists = &mut *self.0.lock();
-        if is_young(regions, cell.slot()) { &mut lists.young_cells } else { &mut lists.old_cells }
-            .push(Arc::clone(cell));
+        self.0.lock().cells.file(regions, Arc::clone(cell));
+    }
+
+    /// Has `gather` include the persistent roots of these regions, until `age` files them again.
+    pub(super) fn unfile(&self, regions: impl IntoIterator<Item = RegionIndex>) {
+        let cells = &mut self.0.lock().cells;
+        regions.into_iter().for_each(|region| cells.unfile(region));
+    }
+
+    /// The regions that have persistent roots filed under them.
+    pub(super) fn rooted_regions(&self) -> Vec<RegionIndex> {
+        let old = &self.0.lock().cells.old;
+        (0..old.len()).filter(|&region| !old[region].is_empty()).map(RegionIndex::new).collect()
+    }
+
+    pub(super) fn count_in(&self, region: RegionIndex) -> usize {
+        self.0.lock().cells.old.get(region.get()).map_or(0, Vec::len)
+    }
+
+    /// The objects of one such region's live roots.
+    pub(super) fn objects_in(&self, regions: Regions, region: RegionIndex) -> Vec<ObjectRef> {
+        let cells = &mut self.0.lock().cells.old[region.get()];
+        cells.retain(|cell| !is_dead(cell, 1));
+        cells.iter().filter_map(|cell| regions.decode(cell.slot().load())).collect()
     }
 
     /// `ambiguous` are further words to treat conservatively.
@@ -252,7 +258,7 @@ impl Roots {
             words.extend(&unsafe { thread.local() }.stack_words);
         }
         let mut gather_cells = |cells: &mut Vec<Arc<RootCell>>| {
-            cells.retain(|cell| Arc::strong_count(cell) > 1);
+            cells.retain(|cell| !is_dead(cell, 1));
             for cell in cells {
                 match cell.pins {
                     true => pinned.extend(space.memory.regions.decode(cell.slot().load())),
@@ -260,13 +266,16 @@ impl Roots {
                 }
             }
         };
-        gather_cells(&mut lists.young_cells);
-        lists.young_stacks.retain(|stack| Arc::strong_count(stack) > 2);
-        if scope == RootScope::All {
-            gather_cells(&mut lists.old_cells);
-            lists.stacks.retain(|stack| Arc::strong_count(stack) > 1);
+        gather_cells(&mut lists.cells.young);
+        lists.young_stacks.retain(|stack| !is_dead(stack, 2));
+        if scope != RootScope::Young {
+            gather_cells(&mut lists.cells.old_pins);
+            lists.stacks.retain(|stack| !is_dead(stack, 1));
         }
-        for stack in if scope == RootScope::All { &lists.stacks } else { &lists.young_stacks } {
+        if scope == RootScope::All {
+            lists.cells.old.iter_mut().for_each(gather_cells);
+        }
+        for stack in if scope == RootScope::Young { &lists.young_stacks } else { &lists.stacks } {
             slots.extend(stack.slots());
         }
         for source in &lists.sources {
@@ -281,7 +290,7 @@ impl Roots {
                 slots.extend(range_slots)
             }
         }
-        let generations = if scope == RootScope::All { State::YOUNG | State::OLD } else { State::YOUNG };
+        let generations = if scope == RootScope::Young { State::YOUNG } else { State::YOUNG | State::OLD };
         let mut starts = ObjectStarts::default();
         pinned.extend(words.into_iter().filter_map(|word| starts.resolve(space, word, generations)));
         slots.extend(pinned.iter_mut().map(|object| slot_of(&raw mut *object)));
@@ -290,16 +299,8 @@ impl Roots {
 
     /// Sets aside the cells that no longer refer to young objects. Only in a pause.
     pub fn age(&self, regions: Regions) {
-        let Lists { young_cells, old_cells, cursor, young_stacks, .. } = &mut *self.0.lock();
-        let before = old_cells.len();
-        old_cells.extend(young_cells.extract_if(.., |cell| !is_young(regions, cell.slot())));
-        // Two checks for each arrival keep dead cells from piling up when no mark is due.
-        for _ in 0..2 * (old_cells.len() - before) {
-            *cursor = if *cursor + 1 < old_cells.len() { *cursor + 1 } else { 0 };
-            if old_cells.get(*cursor).is_some_and(|cell| Arc::strong_count(cell) == 1) {
-                old_cells.swap_remove(*cursor);
-            }
-        }
+        let Lists { cells, young_stacks, .. } = &mut *self.0.lock();
+        cells.refile(regions);
         young_stacks.retain(|stack| {
             let young = stack.slots().any(|slot| is_young(regions, slot));
             stack.young.store(young, Ordering::Relaxed);
@@ -311,8 +312,8 @@ impl Roots {
     pub fn any_dropped(&self) -> bool {
         const MOST: usize = 1 << 16;
         let lists = self.0.lock();
-        lists.young_cells.iter().chain(&lists.old_cells).take(MOST).any(|cell| Arc::strong_count(cell) == 1)
-            || lists.stacks.iter().take(MOST).any(|stack| Arc::strong_count(stack) == 1)
+        lists.cells.iter().take(MOST).any(|cell| is_dead(cell, 1))
+            || lists.stacks.iter().take(MOST).any(|stack| is_dead(stack, 1))
     }
 }
 
@@ -349,7 +350,9 @@ impl Inside<'_> {
     }
 
     pub fn remove_fixed(self, object: ObjectRef) -> bool {
-        self.gc.roots.0.lock().fixed.remove(&object).is_some()
+        let cell = self.gc.roots.0.lock().fixed.remove(&object);
+        // The embedder reads a fixed object without its cell.
+        cell.inspect(|cell| _ = cell.read(self)).is_some()
     }
 
     pub fn attach(self, range: Arc<RangeCell>) {

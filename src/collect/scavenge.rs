@@ -85,7 +85,8 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
             Vec::new()
         };
         if !old.is_empty() {
-            roots = gc.roots.gather(pause, RootScope::All, &remembered.ambiguous);
+            gc.roots.unfile(old.iter().map(|candidate| candidate.region));
+            roots = gc.roots.gather(pause, RootScope::Unfiled, &remembered.ambiguous);
         }
         let evacuation = Evacuation {
             old: old.iter().map(|candidate| candidate.region).collect(),

@@ -167,7 +167,7 @@ impl RawMutator {
         loop {
             let seen = inside.gc.enqueued.count();
             // SAFETY: the root keeps the queue valid.
-            let polled = unsafe { self.poll_queue(queue.slot().read()?) };
+            let polled = unsafe { self.poll_queue(queue.read(inside)) };
             let left = timeout.saturating_sub(started.elapsed());
             if polled.is_some() || left.is_zero() {
                 return polled;

@@ -221,7 +221,8 @@ impl Collector {
             let group = self.compact_group(regions.info(candidate.region).birth());
             let live = candidate.live as f64 * policy.candidates.survival[group].min(1.0);
             let slots = self.space.remembered.inspect(side, candidate.region, <[_]>::len);
-            let watches = self.lifecycle.count(Place::Region(candidate.region));
+            let watches =
+                self.lifecycle.count(Place::Region(candidate.region)) + self.roots.count_in(candidate.region);
             let work = REGION_WORK + live * density + (slots + 2 * watches) as f64;
             ranked.push(((regions.size() as f64 - live) / work, work, group, candidate));
         }

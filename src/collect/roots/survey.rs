@@ -159,7 +159,7 @@ impl Halt<'_> {
         };
         // SAFETY: the world is stopped.
         let new = self.threads().flat_map(|thread| &unsafe { thread.local() }.roots);
-        for cell in lists.old_cells.iter().chain(&lists.young_cells).chain(new) {
+        for cell in lists.cells.iter().chain(new) {
             if Arc::strong_count(cell) > 1 {
                 survey.group(kind_of(cell), lists.labels.of(cell), false).extend(self.read(cell.slot()));
             }

@@ -1,0 +1,89 @@
+//! Persistent roots, filed by where their objects are, so that no pause but a full one reads them all.
+//!
+//! A mark reads the old ones in slices. One may be dropped before that, on any thread, so reading a root
+//! during a mark greys its object. A pin is read with no mutator, so pins are read in the mark's first pause.
+
+use super::{is_dead, is_young, push_pruning, slot_of};
+use crate::collect::{HeapId, Inside};
+use crate::object::{ObjectRef, Slot};
+use crate::space::{RegionIndex, Regions};
+use crate::sync::{Arc, AtomicUsize};
+
+/// A persistent root, or a weak one. Only the collector changes it.
+pub(crate) struct RootCell {
+    word: AtomicUsize,
+    pub(super) pins: bool,
+    pub(super) finalizing: bool,
+    pub heap: HeapId,
+}
+
+impl RootCell {
+    /// The collector does not know of it yet.
+    pub fn new(heap: HeapId, object: ObjectRef, pins: bool) -> Arc<Self> {
+        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins, finalizing: false, heap })
+    }
+
+    /// The same, for a dead object whose finalizer is due.
+    pub fn for_finalizer(heap: HeapId, object: ObjectRef) -> Arc<Self> {
+        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins: false, finalizing: true, heap })
+    }
+
+    #[inline]
+    pub fn slot(&self) -> Slot {
+        slot_of(&self.word)
+    }
+
+    /// The object of a strong root, for a mutator of its heap.
+    #[inline]
+    pub fn read(&self, inside: Inside<'_>) -> ObjectRef {
+        let word = self.slot().load();
+        inside.shade(word);
+        // SAFETY: a strong root is made with an object, which the collector keeps valid.
+        unsafe { ObjectRef::from_word(word).unwrap_unchecked() }
+    }
+}
+
+type List = Vec<Arc<RootCell>>;
+
+#[derive(Default)]
+pub(super) struct Cells {
+    pub young: List,
+    pub old_pins: List,
+    /// By region. A dead cell may outlast its object here, and is never read.
+    pub old: Vec<List>,
+}
+
+impl Cells {
+    pub fn file(&mut self, regions: Regions, cell: Arc<RootCell>) {
+        let object = regions.decode(cell.slot().load()).expect("a strong root has an object");
+        let list = if is_young(regions, cell.slot()) {
+            &mut self.young
+        } else if cell.pins {
+            &mut self.old_pins
+        } else {
+            let region = regions.index_of(object.address()).get();
+            if region >= self.old.len() {
+                self.old.resize_with(region + 1, Vec::new);
+            }
+            &mut self.old[region]
+        };
+        push_pruning(list, cell, 1);
+    }
+
+    /// Files the young list again, after a pause has moved its objects.
+    pub fn refile(&mut self, regions: Regions) {
+        for cell in std::mem::take(&mut self.young).into_iter().filter(|cell| !is_dead(cell, 1)) {
+            self.file(regions, cell);
+        }
+    }
+
+    /// Moves a region's cells to the young list, because its objects are about to move.
+    pub fn unfile(&mut self, region: RegionIndex) {
+        self.young.extend(self.old.get_mut(region.get()).map(std::mem::take).unwrap_or_default());
+    }
+
+    /// Dead ones too.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<RootCell>> {
+        self.young.iter().chain(&self.old_pins).chain(self.old.iter().flatten())
+    }
+}
