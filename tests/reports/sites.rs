@@ -9,6 +9,8 @@ use coppice_gc::{Config, GcVec, Heap, InternTable, Site, Weak, WeakMap};
 
 use crate::common::{CELL, KINDS, List, MIB, churn, config, each_config, serial, watchdog, with_heap};
 
+type Stack<'a> = &'a dyn Fn(&mut Vec<Site>);
+
 fn counting() -> Config {
     serial().count_allocations(true)
 }
@@ -153,8 +155,7 @@ fn stacks_nest_and_survive_panics() {
             |frames| frames.push(outer),
             |m| {
                 m.alloc(0_u64).unwrap();
-                let bad: [&dyn Fn(&mut Vec<Site>); 2] =
-                    [&|_| panic!("thrown"), &|frames| frames.push(foreign)];
+                let bad: [Stack<'_>; 2] = [&|_| panic!("thrown"), &|frames| frames.push(foreign)];
                 for stack in bad {
                     let allocate = || m.with_stack(stack, |m| m.alloc(0_u64).is_ok());
                     assert!(catch_unwind(AssertUnwindSafe(allocate)).is_err());
