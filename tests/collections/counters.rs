@@ -55,12 +55,14 @@ fn a_list_is_flipped_and_then_tenured() {
         (expected.flip_count, expected.flip_bytes, expected.flip_discard_bytes) =
             (1000, 1000 * CELL, discarded);
         (expected.tenure_age, expected.tilt_ratio) = (1, 60);
+        expected.flip_bytes_by_age[0] = 1000 * CELL;
         assert_eq!(last(heap).scavenger, expected);
 
         m.collect(Scavenge);
         expected.clear();
         (expected.tenure_aggregate_count, expected.tenure_aggregate_bytes) = (1000, 1000 * CELL);
         (expected.tenure_discard_bytes, expected.tenure_age, expected.tilt_ratio) = (discarded, 1, 70);
+        expected.tenure_bytes_by_age[1] = 1000 * CELL;
         assert_eq!(last(heap).scavenger, expected);
 
         let totals = heap.stats();
