@@ -47,6 +47,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     }
 
     let automatic = request == Young::AsNeeded;
+    policy.wants_holes |= automatic;
     let mut start_mark = request == Young::StartMark || (automatic && gc.is_mark_due(policy));
     if request == Young::Partial {
         gc.cycle.scan_all_unscanned(space);

@@ -346,3 +346,18 @@ fn no_core_is_idle() {
         table.check(m);
     });
 }
+
+#[test]
+fn a_root_is_read_and_dropped_before_the_mark_reaches_it() {
+    each_incremental(unhurried(), |_, m| {
+        let (list, holder) = (List::young(m, 5000), m.root(m.alloc(None::<Gc<'_, Cell>>).unwrap()));
+        m.collect(Full);
+        m.start_mark();
+        // A young holder is never traced, so only reading the root can keep the list.
+        let newer = m.alloc(CellInit { next: Some(list.head.get(m)), value: 0 }).unwrap();
+        holder.get(m).set(m, Some(newer));
+        drop(list);
+        finish_cycle(m);
+        List::check_from(m, holder.get(m).get(m).unwrap().next.get(m), 5000);
+    });
+}

@@ -12,7 +12,7 @@ const BUCKETS: usize = 16;
 const DENSE: usize = 14;
 
 /// Which candidates are worth evacuating, as a number of buckets.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Appetite {
     /// Tenuring is filling holes, which costs less than emptying a region.
     NearlyEmpty = 4,

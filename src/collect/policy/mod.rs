@@ -62,6 +62,8 @@ pub(super) struct Policy {
     region_size: usize,
     /// More room is left in holes than in free regions, and only copying can use holes.
     short_of_regions: bool,
+    /// Allocation has filled a nursery since the last mark.
+    pub wants_holes: bool,
 }
 
 impl Policy {
@@ -75,6 +77,7 @@ impl Policy {
             promote_in_place: settings.promote_in_place,
             region_size: settings.region_size,
             short_of_regions: false,
+            wants_holes: false,
         }
     }
 
@@ -143,6 +146,7 @@ impl Policy {
     pub fn after_mark(&mut self, marked: Marked, external: usize) {
         self.costs.mark.observe(marked.work, marked.time);
         self.sizing.after_mark(marked, external);
+        self.wants_holes = false;
         self.candidates.clear();
     }
 
@@ -191,9 +195,15 @@ impl Collector {
             && self.cycle.grey_count() < policy.capacity() / 2
     }
 
-    /// Some candidates, if none is worth evacuating any more.
+    /// Some candidates, if none is worth evacuating any more. Half-empty ones are kept until tenuring wants
+    /// their holes, for an embedder who follows a mark with a partial collection.
     pub(super) fn take_unwanted_candidates(&self, policy: &mut Policy) -> Vec<Candidate> {
-        if self.is_evacuating(policy) { Vec::new() } else { policy.candidates.take(SHORTLIST, Appetite::Any) }
+        let kept = !policy.wants_holes && policy.candidates.has(Appetite::HalfEmpty);
+        if kept || self.is_evacuating(policy) {
+            Vec::new()
+        } else {
+            policy.candidates.take(SHORTLIST, Appetite::Any)
+        }
     }
 
     /// The regions that free the most for their work, as many as fit the pause and the free space.
@@ -209,7 +219,8 @@ impl Collector {
         }
         let side = memory.finished_side();
         // One that was asked for takes what there is.
-        let appetite = Some(self.appetite(policy)).filter(|&usual| policy.candidates.has(usual));
+        let appetite = Some(self.appetite(policy).max(Appetite::HalfEmpty))
+            .filter(|&usual| policy.candidates.has(usual));
         let density = policy.sizing.density() + work(0, 1 << 20, 0) as f64 / f64::from(1 << 20);
         let mut ranked = Vec::new();
         for candidate in policy.candidates.take(SHORTLIST, appetite.unwrap_or(Appetite::Any)) {

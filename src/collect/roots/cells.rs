@@ -3,10 +3,10 @@
 //! A mark reads the old ones in slices. One may be dropped before that, on any thread, so reading a root
 //! during a mark greys its object. A pin is read with no mutator, so pins are read in the mark's first pause.
 
-use super::{is_dead, is_young, push_pruning, slot_of};
+use super::{is_dead, push_pruning, slot_of};
 use crate::collect::{HeapId, Inside};
 use crate::object::{ObjectRef, Slot};
-use crate::space::{RegionIndex, Regions};
+use crate::space::{RegionIndex, Regions, State};
 use crate::sync::{Arc, AtomicUsize};
 
 /// A persistent root, or a weak one. Only the collector changes it.
@@ -56,7 +56,8 @@ pub(super) struct Cells {
 impl Cells {
     pub fn file(&mut self, regions: Regions, cell: Arc<RootCell>) {
         let object = regions.decode(cell.slot().load()).expect("a strong root has an object");
-        let list = if is_young(regions, cell.slot()) {
+        // An object that is about to move is filed once it has.
+        let list = if regions.state_at(object.address()).any(State::YOUNG | State::EVACUATING) {
             &mut self.young
         } else if cell.pins {
             &mut self.old_pins
