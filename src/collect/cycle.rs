@@ -304,10 +304,20 @@ impl Cycle {
             return None;
         }
         let (mut marker, mut references) = (self.marker(inside.gc), self.references.lock());
-        let work = references.work(inside.gc, &mut marker, MIN_SLICE);
+        // Marking in between, so that a chain of ephemerons does not take a slice for each link.
+        let mut work = 0;
+        while work + marker.work < MIN_SLICE && references.has_work() {
+            work += references.work(inside.gc, &mut marker, MIN_SLICE);
+            marker.step();
+            references.absorb(&mut marker.discovered);
+        }
+        let mut queues = self.queues.lock();
+        queues.marked.work += marker.work;
+        queues.marked.bytes += marker.bytes;
+        drop(queues);
         self.push_grey(marker.surrender());
         inside.enqueue(std::mem::take(&mut references.to_enqueue));
-        (work != 0).then_some(work)
+        (work != 0).then_some(work + marker.work)
     }
 
     /// Marks for about `budget` of work, or until `interrupted`. Returns the work done, if there was any.

@@ -1,31 +1,17 @@
 //! Ephemerons that wait for their keys. A tracer reports each object that it reaches while any wait, and
 //! the table answers in constant time, so a chain costs time in proportion to its length, in any order.
+//!
+//! The table is laid out like the heap: a row for each block that has a key, and a cell in it for each word.
+//! So it needs no hashing and never moves, and keys that lie together are looked up together.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
-
-use crate::object::{ObjectRef, ReferenceObject};
+use crate::object::{Address, ObjectRef, ReferenceObject, WORD};
 use crate::space::Regions;
 
-/// Keeps neighbouring objects in neighbouring buckets, and mixes only the top bits, which the map uses as
-/// a tag.
-#[derive(Default)]
-struct OffsetHasher(u64);
+/// Heap bytes to a row, which is then one cache line.
+const BLOCK: usize = 16 * WORD;
 
-impl Hasher for OffsetHasher {
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("keys are `u32`");
-    }
-
-    fn write_u32(&mut self, key: u32) {
-        let mixed = u64::from(key).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        self.0 = (mixed & 0xFE << 56) | u64::from(key ^ key >> 6);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
+/// Words after a key whose entries are prefetched.
+const LOOKAHEAD: usize = 8;
 
 /// An ephemeron, with its value if that has not been reached. Having the value here keeps the ephemeron's
 /// own cache miss off the path from one link of a chain to the next.
@@ -35,22 +21,52 @@ pub(super) struct Waiter {
     pub value: Option<ObjectRef>,
 }
 
-/// A waiter, and where in `displaced` the previous one with the same key is.
-type Entry = (Waiter, Option<u32>);
-type Keys = HashMap<u32, Entry, BuildHasherDefault<OffsetHasher>>;
+/// Counts from one, so that zero is none.
+type Link = u32;
+
+/// Grows in chunks, so that no growth copies much or delays a safepoint.
+struct Arena<T>(Vec<Vec<T>>);
+
+impl<T> Default for Arena<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Arena<T> {
+    const CHUNK: usize = 256;
+
+    fn push(&mut self, item: T) -> Link {
+        if self.0.last().is_none_or(|chunk| chunk.len() == Self::CHUNK) {
+            self.0.push(Vec::with_capacity(Self::CHUNK));
+        }
+        let last = self.0.len() - 1;
+        self.0[last].push(item);
+        Link::try_from(last * Self::CHUNK + self.0[last].len()).expect("fewer than 2^32 ephemerons wait")
+    }
+
+    fn get(&mut self, link: Link) -> Option<&mut T> {
+        let index = (link as usize).checked_sub(1)?;
+        Some(&mut self.0[index / Self::CHUNK][index % Self::CHUNK])
+    }
+}
 
 #[derive(Default)]
 pub(super) struct WaitingEphemerons {
-    /// For each region, from a key's word offset to its latest entry. One map each, so that none grows large
-    /// enough for its rehash to delay a safepoint.
-    keys: Vec<Keys>,
-    displaced: Vec<Entry>,
+    /// For each region that has a key, each block's row.
+    blocks: Vec<Vec<Link>>,
+    /// For each word of a block, its latest entry.
+    rows: Arena<[Link; BLOCK / WORD]>,
+    /// A waiter, until it is woken, and the previous entry with the same key.
+    entries: Arena<(Option<Waiter>, Link)>,
     count: usize,
 }
 
-fn locate(regions: Regions, key: ObjectRef) -> (usize, u32) {
+/// The key's region, its block in that, and its word in that.
+fn locate(regions: Regions, key: ObjectRef) -> (usize, usize, usize) {
     let region = regions.index_of(key.address());
-    (region.get(), ((key.address() - regions.span(region).start) / 8) as u32)
+    let offset = key.address() - regions.span(region).start;
+    (region.get(), offset / BLOCK, offset % BLOCK / WORD)
 }
 
 impl WaitingEphemerons {
@@ -59,39 +75,44 @@ impl WaitingEphemerons {
     }
 
     pub fn insert(&mut self, regions: Regions, key: ObjectRef, waiter: Waiter) {
-        let (region, offset) = locate(regions, key);
-        if region >= self.keys.len() {
-            self.keys.resize_with(region + 1, Keys::default);
+        let (region, block, word) = locate(regions, key);
+        if region >= self.blocks.len() {
+            self.blocks.resize_with(region + 1, Vec::new);
         }
-        let displace = |entry: &mut Entry| {
-            let index = u32::try_from(self.displaced.len()).expect("fewer than 2^32 ephemerons share keys");
-            self.displaced.push(std::mem::replace(entry, (waiter, Some(index))));
-        };
-        self.keys[region].entry(offset).and_modify(displace).or_insert((waiter, None));
+        self.blocks[region].resize(regions.size() / BLOCK, 0);
+        let row = &mut self.blocks[region][block];
+        if *row == 0 {
+            *row = self.rows.push([0; _]);
+        }
+        let latest = &mut self.rows.get(*row).expect("the row exists")[word];
+        *latest = self.entries.push((Some(waiter), *latest));
         self.count += 1;
-    }
-
-    fn release(&mut self, latest: Option<Entry>, each: &mut impl FnMut(Waiter)) {
-        let displaced = &self.displaced;
-        for (waiter, _) in
-            std::iter::successors(latest, |entry| entry.1.map(|index| displaced[index as usize]))
-        {
-            self.count -= 1;
-            each(waiter);
-        }
     }
 
     /// Removes the ephemerons that wait for `key`.
     pub fn wake(&mut self, regions: Regions, key: ObjectRef, mut each: impl FnMut(Waiter)) {
-        let (region, offset) = locate(regions, key);
-        let latest = self.keys.get_mut(region).and_then(|keys| keys.remove(&offset));
-        self.release(latest, &mut each);
+        let (region, block, word) = locate(regions, key);
+        let row = self.blocks.get(region).and_then(|blocks| blocks.get(block)).copied().unwrap_or(0);
+        let Some(row) = self.rows.get(row) else { return };
+        let mut next = std::mem::take(&mut row[word]);
+        // What is reached next often lies just ahead, and its entry may be anywhere.
+        for &ahead in row.iter().skip(word + 1).take(LOOKAHEAD) {
+            self.entries.get(ahead).inspect(|entry| Address::of::<(_, _)>(&**entry).prefetch());
+        }
+        while let Some(entry) = self.entries.get(next) {
+            let waiter;
+            (waiter, next) = std::mem::take(entry);
+            self.count -= 1;
+            each(waiter.expect("an entry is woken once"));
+        }
     }
 
-    /// Removes those whose keys are in one region.
-    pub fn take_some(&mut self, mut each: impl FnMut(Waiter)) {
-        for entry in self.keys.pop().into_iter().flat_map(Keys::into_values) {
-            self.release(Some(entry), &mut each);
+    /// Removes a few, for clearing. None may be woken until all are gone.
+    pub fn take_some(&mut self, each: impl FnMut(Waiter)) {
+        let chunk = self.entries.0.pop().unwrap_or_default();
+        chunk.into_iter().filter_map(|(waiter, _)| waiter).inspect(|_| self.count -= 1).for_each(each);
+        if self.count == 0 {
+            *self = Self::default();
         }
     }
 }

@@ -202,6 +202,7 @@ impl References {
                 reference_at(regions, entry)
                     .inspect(|&reference| self.decide(regions, live, reference, entry));
             } else if let Some(ephemeron) = self.woken.pop() {
+                self.woken.iter().nth_back(16).inspect(|later| later.referent().address().prefetch());
                 keep_both(live, ephemeron);
             } else if !self.waiting.is_empty() {
                 self.waiting.take_some(|Waiter { ephemeron, .. }| {

@@ -27,8 +27,10 @@ use crate::space::{GROUPS, State, TENURE};
 
 /// Pauses are planned to take this much of the target. The rest absorbs errors of prediction.
 const PLANNED: f64 = 0.45;
+/// A partial collection is planned shorter still, since no probe checks its old part beforehand.
+const PARTIAL_SHARE: f64 = 0.75;
 /// The nursery's part of a pause that also evacuates old regions, and of one that does not.
-const YOUNG_SHARE_OF_PARTIAL: f64 = 0.3;
+const YOUNG_SHARE_OF_PARTIAL: f64 = 0.25;
 const YOUNG_SHARE: f64 = 0.6;
 /// Past this, survival seldom falls further, and more is promoted at once when it jumps.
 const MAX_NURSERY: usize = 32 << 20;
@@ -239,7 +241,7 @@ impl Collector {
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
 
-        let mut time = policy.budget
+        let mut time = PARTIAL_SHARE * policy.budget
             - spent.as_nanos() as f64
             - young_work as f64 * policy.costs.evacuate.cautious_nanos();
         // Young survivors come first. Half of the rest is left for error, and for each group's last region.
