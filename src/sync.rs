@@ -100,17 +100,29 @@ impl Event {
 }
 
 /// A bounded busy wait, for events that usually come sooner than a sleeping thread wakes.
-pub(crate) struct Spin(Instant);
+pub(crate) struct Spin {
+    started: Instant,
+    limit: Duration,
+}
 
 impl Spin {
+    /// Past this the wait naps. If the awaited thread shares this core, the scheduler may ignore yields for a
+    /// whole time slice, which is several milliseconds.
+    const YIELDING: Duration = Duration::from_micros(100);
+
     pub fn new(limit: Duration) -> Self {
-        Self(Instant::now() + limit)
+        Self { started: Instant::now(), limit }
     }
 
-    /// Yields once, in case the awaited thread needs this core. False when it is time to sleep.
+    /// Lets other threads run for a moment. False when it is time to sleep until woken.
     pub fn again(&mut self) -> bool {
-        yield_now();
-        Instant::now() < self.0
+        let waited = self.started.elapsed();
+        if waited < Self::YIELDING {
+            yield_now()
+        } else {
+            std::thread::sleep(Duration::from_micros(1))
+        }
+        waited < self.limit
     }
 }
 

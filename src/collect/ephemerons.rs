@@ -10,8 +10,8 @@ use crate::space::Regions;
 /// Heap bytes to a row, which is then one cache line.
 const BLOCK: usize = 16 * WORD;
 
-/// Words after a key whose entries are prefetched.
-const LOOKAHEAD: usize = 8;
+/// How many rows after a key's the entry that is prefetched lies.
+const LOOKAHEAD: usize = 2;
 
 /// An ephemeron, with its value if that has not been reached. Having the value here keeps the ephemeron's
 /// own cache miss off the path from one link of a chain to the next.
@@ -92,13 +92,12 @@ impl WaitingEphemerons {
     /// Removes the ephemerons that wait for `key`.
     pub fn wake(&mut self, regions: Regions, key: ObjectRef, mut each: impl FnMut(Waiter)) {
         let (region, block, word) = locate(regions, key);
-        let row = self.blocks.get(region).and_then(|blocks| blocks.get(block)).copied().unwrap_or(0);
-        let Some(row) = self.rows.get(row) else { return };
-        let mut next = std::mem::take(&mut row[word]);
-        // What is reached next often lies just ahead, and its entry may be anywhere.
-        for &ahead in row.iter().skip(word + 1).take(LOOKAHEAD) {
-            self.entries.get(ahead).inspect(|entry| Address::of::<(_, _)>(&**entry).prefetch());
-        }
+        let Some(blocks) = self.blocks.get(region) else { return };
+        let row = |block: usize| blocks.get(block).copied().unwrap_or(0);
+        // What is reached soon often lies just ahead, and its entry may be anywhere.
+        let ahead = self.rows.get(row(block + LOOKAHEAD)).and_then(|row| self.entries.get(row[word]));
+        ahead.inspect(|entry| Address::of::<(_, _)>(&**entry).prefetch());
+        let mut next = self.rows.get(row(block)).map_or(0, |row| std::mem::take(&mut row[word]));
         while let Some(entry) = self.entries.get(next) {
             let waiter;
             (waiter, next) = std::mem::take(entry);

@@ -41,6 +41,10 @@ impl Pause<'_> {
             let local = unsafe { thread.local() };
             retire_tlh(gc, thread);
             local.tlh_size /= 4;
+            // The longer list stays where it is.
+            if local.logged.len() > remembered.slots.len() {
+                std::mem::swap(&mut local.logged, &mut remembered.slots);
+            }
             remembered.slots.append(&mut local.logged);
             remembered.dirty.append(&mut local.dirty);
             if !local.snapshot.is_empty() {

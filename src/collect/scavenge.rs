@@ -34,7 +34,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     let policy = &mut *gc.policy.lock();
     let filled =
         space.nursery.regions().iter().filter(|&&region| regions.state(region) == State::YOUNG).count();
-    let nursery_bytes = filled * regions.size();
+    let nursery_bytes = filled * regions.size() - space.nursery.unused();
 
     pause.stats.scavenger.remembered_set_overflow = gc.log.has_overflowed();
     let started = Instant::now();

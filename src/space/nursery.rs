@@ -47,6 +47,11 @@ impl Nursery {
         unsafe { fill(self.young.lock().open) };
     }
 
+    /// Bytes of its regions that nobody has been given.
+    pub fn unused(&self) -> usize {
+        self.young.lock().open.len()
+    }
+
     pub fn regions(&self) -> Vec<RegionIndex> {
         self.young.lock().regions.clone()
     }

@@ -5,7 +5,9 @@
 //! while some other worker is. So once the count of active workers is zero, all work is done and the count
 //! stays zero. Helpers may therefore join at any time, or never.
 
-use crate::sync::{AtomicUsize, Deque, Mutex, Ordering, Stealer, yield_now};
+use std::time::Duration;
+
+use crate::sync::{AtomicUsize, Deque, Mutex, Ordering, Spin, Stealer, yield_now};
 
 pub(crate) struct WorkPool<T> {
     stealers: Vec<Stealer<T>>,
@@ -54,6 +56,7 @@ impl<T> Seat<'_, T> {
             return Some(task);
         }
         let WorkPool { stealers, active, .. } = self.pool;
+        let mut spin = Spin::new(Duration::MAX);
         loop {
             if std::mem::take(&mut self.active) {
                 // Release: pairs with the load below, so that whoever sees zero sees all the work done.
@@ -72,7 +75,7 @@ impl<T> Seat<'_, T> {
                 {
                     return Some(task);
                 }
-            } else {
+            } else if !spin.again() {
                 yield_now();
             }
         }

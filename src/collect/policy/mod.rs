@@ -241,15 +241,15 @@ impl Collector {
         }
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
 
-        let mut time = PARTIAL_SHARE * policy.budget
-            - spent.as_nanos() as f64
-            - young_work as f64 * policy.costs.evacuate.cautious_nanos();
+        let (planned, nanos) = (PARTIAL_SHARE * policy.budget, policy.costs.evacuate.cautious_nanos());
+        // However slow the nursery is, old regions get their part, or evacuation would never end.
+        let mut time = (planned - spent.as_nanos() as f64 - young_work as f64 * nanos).max(planned / 2.0);
         // Young survivors come first. Half of the rest is left for error, and for each group's last region.
         let young = policy.nursery.predict_survivors(self.space.nursery.regions().len() * regions.size());
         let mut room = (memory.free() + self.space.old.hole_bytes() / 2).saturating_sub(young) as f64 / 2.0;
         let mut chosen = Vec::new();
         for (_, work, group, candidate) in ranked {
-            time -= work * policy.costs.evacuate.cautious_nanos();
+            time -= work * nanos;
             room -= candidate.live as f64;
             if chosen.is_empty() || (time > 0.0 && room > 0.0) {
                 regions.info(candidate.region).set_group(group);
@@ -297,7 +297,8 @@ impl Collector {
         self.meters.set_budget(budget);
 
         let blind = may_promote && policy.nursery.is_blind();
-        let entries = if blind { policy.budget / policy.costs.rearm.nanos() } else { capacity as f64 };
+        let entries =
+            if blind { policy.budget / policy.costs.rearm.cautious_nanos() } else { capacity as f64 };
         self.log.set_limit((entries * share) as usize);
         let copied = policy.nursery.predict_survivors(budget) * 3 / 2 + if evacuating { 4 << 20 } else { 0 };
         self.space.nursery.set_spare(if blind { 0 } else { copied + 2 * memory.regions.size() });

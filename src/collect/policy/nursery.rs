@@ -11,7 +11,7 @@ pub(super) const HIGH_SURVIVAL: f64 = 0.7;
 const MAX_BLIND: u8 = 7;
 /// The size of each, at most. Old space grows in steps of this.
 const BLIND_SIZE: usize = 8 << 20;
-const MIN_SIZE: usize = 256 << 10;
+const MIN_SIZE: usize = 64 << 10;
 const MAX_TENURE_AGE: u8 = 14;
 
 /// What a copying pause found in the nursery.
@@ -154,7 +154,7 @@ impl NurseryPolicy {
             bytes as usize,
         );
         // A nursery that was collected early is no sample.
-        if copied.nursery_bytes >= self.size / 2 {
+        if copied.nursery_bytes >= (self.size / 2).max(1) {
             self.observe_survival(bytes as f64 / copied.nursery_bytes as f64, true);
         }
         self.tilt(stats);
