@@ -107,9 +107,12 @@ impl WaitingEphemerons {
     }
 
     /// Removes a few, for clearing. None may be woken until all are gone.
-    pub fn take_some(&mut self, each: impl FnMut(Waiter)) {
+    pub fn take_some(&mut self, mut each: impl FnMut(Waiter)) {
         let chunk = self.entries.0.pop().unwrap_or_default();
-        chunk.into_iter().filter_map(|(waiter, _)| waiter).inspect(|_| self.count -= 1).for_each(each);
+        for waiter in chunk.into_iter().filter_map(|(waiter, _)| waiter) {
+            self.count -= 1;
+            each(waiter);
+        }
         if self.count == 0 {
             *self = Self::default();
         }
