@@ -41,6 +41,15 @@ compile_error!("coppice-gc needs a 64-bit target");
 extern crate self as coppice_gc;
 
 // Each module uses only those above it.
+#[cfg(feature = "__hooks")]
+#[doc(hidden)]
+#[macro_use]
+pub mod hooks;
+#[cfg(not(feature = "__hooks"))]
+#[macro_use]
+#[path = "hooks/absent.rs"]
+mod hooks;
+
 mod sync;
 
 mod os;

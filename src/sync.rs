@@ -127,7 +127,8 @@ impl Spin {
 }
 
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    std::thread::Builder::new().name(name.to_owned()).spawn(body)
+    fault!(StartThread, return Err(std::io::ErrorKind::WouldBlock.into()));
+    std::thread::Builder::new().name(name.to_owned()).spawn(with_these_hooks!(body))
 }
 
 /// User code on one of the heap's own threads may be what drops the heap.

@@ -5,6 +5,10 @@
 
 #![cfg(test)]
 
+#[macro_use]
+#[path = "../../src/hooks/absent.rs"]
+mod hooks;
+
 mod harness;
 mod models;
 mod shipped;

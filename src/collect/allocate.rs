@@ -209,11 +209,13 @@ impl Inside<'_> {
             return Err(AllocError::TooLarge);
         }
         if meters.refusing.load(Ordering::Relaxed) && meters.refusing.swap(false, Ordering::Relaxed) {
+            rare!(AllocationRefused);
             return Err(self.fail(size, AllocError::OutOfMemory));
         }
         // The last allocation's share. Slices run tracing code, which must not meet memory with no header.
         self.assist(self.with_local(|local| std::mem::take(&mut local.unpaid)));
         let Some((found, taken)) = find() else {
+            rare!(AllocationFailed);
             let starved = meters.starved.load(Ordering::Relaxed);
             return Err(
                 self.fail(size, if starved { AllocError::OutOfMemory } else { AllocError::NeedsSafepoint })
@@ -293,7 +295,9 @@ impl Inside<'_> {
             }
             if cycle.phase() == Phase::Marking {
                 memory.next_marks().set(extent.start);
+                rare!(LargeBornDuringMark);
             }
+            delay!(PublishLarge);
             // Release: it has no header yet, so `resolve_unmarked` must never see it valid but unmarked.
             fence(Ordering::Release);
             memory.finished_marks().set(extent.start);
@@ -332,6 +336,7 @@ impl Inside<'_> {
 impl Collector {
     pub(super) fn release_reserved(&self, reserved: Span) {
         if !reserved.is_empty() {
+            rare!(ReservationReleased);
             self.space.memory.log_bits.fill_blocks(reserved, false);
             // SAFETY: reserved regions hold no object.
             unsafe { self.space.memory.give_back(reserved) };

@@ -102,6 +102,7 @@ impl BarrierLog {
         let mut remembered = std::mem::take(&mut *self.remembered.lock());
         self.length.store(0, Ordering::Relaxed);
         if self.overflowed.swap(false, Ordering::Relaxed) {
+            rare!(LogRebuilt);
             remembered.slots = disarmed_slots(memory);
         }
         // In a pass of its own, where the misses overlap and no atomic waits for a copy's stores.
@@ -137,7 +138,7 @@ impl BarrierLog {
     /// value, since a mark never traces young objects. Returns whether that overflowed the log.
     pub fn keep(&self, memory: &Memory, mut slots: Vec<Slot>) -> bool {
         slots.retain(|&slot| memory.log_bits.disarm(slot).is_some());
-        let overflowed = slots.len() > self.capacity;
+        let overflowed = slots.len() > self.capacity || fault!(BarrierLog);
         self.overflowed.store(overflowed, Ordering::Relaxed);
         self.remembered.lock().slots = if overflowed { Vec::new() } else { slots };
         overflowed
@@ -176,7 +177,11 @@ impl Inside<'_> {
     #[cold]
     #[inline(never)]
     fn log_slot(self, slot: Slot) {
-        let Some(previous) = self.thread.log_bits.disarm(slot) else { return };
+        let Some(previous) = self.thread.log_bits.disarm(slot) else {
+            rare!(BarrierRaceLost);
+            return;
+        };
+        delay!(Snapshot);
         self.keep_snapshot(slot, previous);
         let log = &self.gc.log;
         let length = self.with_local(|local| {
@@ -184,7 +189,7 @@ impl Inside<'_> {
             local.logged.len()
         });
         if length.is_multiple_of(BATCH) {
-            if length > log.capacity {
+            if length > log.capacity || fault!(BarrierLog) {
                 log.overflowed.store(true, Ordering::Relaxed);
                 self.with_local(|local| local.logged.clear());
             }
@@ -215,6 +220,7 @@ impl Inside<'_> {
         if self.thread.regions.usage_at(slot.address()) != Usage::Conservative {
             self.shade(word);
         } else if let Some(object) = cycle.resolve_unmarked(space, word) {
+            rare!(AmbiguousSnapshot);
             self.shade(object.to_word());
         }
     }
@@ -256,6 +262,7 @@ impl Inside<'_> {
         if old && short {
             each().for_each(|slot| self.barrier(slot));
         } else if old && self.gc.cycle.phase() == Phase::Marking {
+            rare!(BulkStoreDuringMark);
             each().for_each(|slot| self.keep_snapshot(slot, slot.load()));
         }
         let mut stored = 0;

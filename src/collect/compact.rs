@@ -85,6 +85,7 @@ impl Slide {
                     // An object that moves goes at least a word down, so growing cannot reach the next.
                     let grows = *to != object.address() && growth(object) != 0;
                     if grows {
+                        rare!(HashAppendedByCompaction);
                         self.grows.set(object.address());
                     }
                     *to += object.size() + usize::from(grows) * WORD;
@@ -119,6 +120,7 @@ fn growth(object: ObjectRef) -> usize {
 pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
+    rare!(LastResort, last_resort);
     gc.cycle.abandon(pause);
     pause.begin(Step::Roots);
     pause.take_from_threads();
@@ -176,6 +178,7 @@ fn compact(gc: &Collector, in_use: &[RegionIndex], mut roots: Vec<Slot>, pinned:
     let slide =
         Slide { regions, live: memory.next_marks(), grows: memory.finished_marks(), bases: memory.log_bits };
     let pinned: HashSet<_> = pinned.iter().map(|object| regions.index_of(object.address())).collect();
+    rare!(CompactedAroundPins, pinned.iter().any(|&region| regions.info(region).usage() == Usage::Movable));
     let (moving, staying): (Vec<_>, Vec<_>) = in_use
         .iter()
         .partition(|&region| regions.info(*region).usage() == Usage::Movable && !pinned.contains(region));
@@ -185,6 +188,7 @@ fn compact(gc: &Collector, in_use: &[RegionIndex], mut roots: Vec<Slot>, pinned:
     }
     // Dealt in turn, so that all lanes fill the bottom of the heap.
     let count = (moving.len() / MIN_LANE).clamp(1, gc.gang.size()).min(moving.len());
+    rare!(CompactedInLanes, count > 1);
     let lanes: Vec<Vec<_>> =
         (0..count).map(|lane| moving.iter().copied().skip(lane).step_by(count).collect()).collect();
     let filled = Mutex::new(Vec::new());

@@ -42,6 +42,7 @@ pub(super) fn hold_region(space: &Space, word: usize) {
     };
     for side in [side, side.other()] {
         if regions.state(region).any(State::tracked(side)) {
+            rare!(RegionHeld);
             space.remembered.take(regions, side, region);
         }
     }

@@ -240,6 +240,7 @@ impl Cycle {
             pause.begin(if self.stage() == Stage::Trace { Step::Mark } else { Step::References });
             while !self.is_mark_done() {
                 if pause.started.elapsed() > budget {
+                    rare!(MarkOverran);
                     pause.stats.overran = true;
                     return;
                 }
@@ -279,8 +280,10 @@ impl Cycle {
 
     /// Drops all work, for a full collection.
     pub(super) fn abandon(&self, pause: &mut Pause<'_>) {
+        rare!(MarkAbandoned, self.phase() == Phase::Marking);
         // Mutators may have seen references as cleared, so from here on the mark has to keep its word.
         if self.stage() >= Stage::Clear {
+            rare!(MarkAbandonedWhileClearing);
             self.close(pause, Duration::MAX);
         }
         self.take_references();
@@ -344,6 +347,7 @@ impl Cycle {
                 }
             }
         }
+        delay!(ReturnGrey);
         self.references.lock().absorb(&mut marker.discovered);
         let mut queues = self.queues.lock();
         queues.grey.extend(marker.surrender());
@@ -428,6 +432,7 @@ impl Inside<'_> {
             }
         });
         cycle.debt.fetch_sub(done as i64, Ordering::Relaxed);
+        rare!(ReferencesInSlices, done != 0 && cycle.stage() != Stage::Trace);
         if cycle.is_mark_done() {
             Slice::MarkDone
         } else if done != 0 {
@@ -444,6 +449,7 @@ impl Inside<'_> {
         let regions = queues.unswept.split_off(keep);
         queues.sweepers += 1;
         drop(queues);
+        delay!(Sweep);
         let work = gc.sweep(&regions);
         let mut queues = cycle.queues.lock();
         queues.sweepers -= 1;

@@ -98,6 +98,7 @@ impl Shared {
         queue.runner = Some(me);
         let jobs = std::mem::take(&mut queue.jobs);
         drop(queue);
+        delay!(Finalize);
         for job in jobs {
             match job {
                 Job::Drop(remains) => remains.run(),
@@ -205,6 +206,7 @@ impl Finalizer {
         {
             return false;
         }
+        rare!(WaitedForFinalizers);
         if queue.mode == Mode::Safepoints && queue.runner.is_none() {
             drop(queue);
             self.run_pending();

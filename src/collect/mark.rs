@@ -116,6 +116,7 @@ impl<'a> Marker<'a> {
         if self.marks.get(object.address()) {
             return;
         }
+        delay!(Blacken);
         let (span, descriptor) = (object.span(), object.descriptor());
         // References are counted, so of two markers that race for one, only one goes on.
         if descriptor.special != Special::None && !self.marks.test_and_set(span.start) {

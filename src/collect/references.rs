@@ -225,6 +225,7 @@ impl References {
         if let Some(key) = self.reached.pop() {
             self.waiting.wake(regions, key, |Waiter { ephemeron, value }| {
                 value.inspect(|&value| live.reach(value));
+                rare!(EphemeronWoken);
                 self.woken.push(ephemeron);
             });
         } else if let Some(entry) = self.ephemerons.pop() {
@@ -357,10 +358,13 @@ impl Inside<'_> {
     #[inline]
     pub(super) fn revive(self, object: ObjectRef) -> Option<ObjectRef> {
         let Collector { cycle, space, .. } = self.gc;
+        delay!(WeakRead);
         if cycle.phase() == Phase::Marking && self.thread.regions.state_at(object.address()).any(State::OLD) {
             if cycle.stage().is_clearing() {
+                rare!(WeakReadWhileClearing);
                 return space.memory.next_marks().get(object.address()).then_some(object);
             }
+            rare!(WeakReadGreyed, !space.memory.next_marks().get(object.address()));
             self.shade(object.to_word());
         }
         Some(object)

@@ -70,6 +70,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
             pause.begin(Step::Probe);
             let started = Instant::now();
             let survivors = probe(space, &roots.slots, &remembered, limit);
+            rare!(ProbeGaveUp, !survivors.complete);
             predicted = Some(survivors.work());
             policy.after_probe(nursery_bytes, &survivors, started.elapsed(), partial)
         }
@@ -138,6 +139,7 @@ fn rearm_queue_links(pause: &Pause<'_>) {
     if kinds.iter().all(|counts| counts.enqueued == 0) {
         return;
     }
+    rare!(QueueLinksRearmed);
     pause.take_from_threads();
     pause.gc.cycle.push_unscanned(vec![Unscanned::List(pause.gc.log.take(&space.memory).slots)]);
 }
@@ -149,6 +151,7 @@ fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Reme
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let marking = gc.cycle.phase() == Phase::Marking;
+    rare!(PromotedDuringMark, marking);
     let tracking = gc.cycle.phase() != Phase::Idle || !policy.candidates.is_empty();
     let birth = gc.meters.clock().saturating_sub(gc.meters.charged() as u64 / 2);
     let (mut bytes, mut unscanned) = (0, Vec::new());

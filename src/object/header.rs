@@ -71,10 +71,14 @@ impl Header {
             word.store(decision.0, Ordering::Relaxed);
             return Ok(());
         }
+        delay!(Claim);
         // Relaxed: see `load`.
         match word.compare_exchange(self.0, decision.0, Ordering::Relaxed, Ordering::Relaxed) {
             Ok(_) => Ok(()),
-            Err(now) => Err(Self(now).destination(address).expect("only claims change a header in a pause")),
+            Err(now) => {
+                rare!(ForwardingRaceLost);
+                Err(Self(now).destination(address).expect("only claims change a header in a pause"))
+            }
         }
     }
 

@@ -18,6 +18,7 @@ pub(crate) struct Mapping {
 impl Mapping {
     /// Reserves `len` bytes at a multiple of `align`, in small pages until told otherwise.
     pub fn reserve(len: usize, align: usize) -> io::Result<Self> {
+        fault!(Map, return Err(io::ErrorKind::OutOfMemory.into()));
         let map = MmapRaw::from(MmapOptions::new().len(len + align).no_reserve_swap().map_anon()?);
         // A kernel without transparent huge pages refuses, which is as good.
         #[cfg(target_os = "linux")]

@@ -58,6 +58,7 @@ pub(crate) fn is_armed(log_word: &AtomicU64, bit: usize) -> bool {
 pub(crate) fn disarm(log_word: &AtomicU64, bit: usize, slot: &AtomicUsize) -> Option<usize> {
     // Acquire: pairs with the store of that value, since the marker will follow it.
     let previous = slot.load(Ordering::Acquire);
+    delay!(Disarm);
     // Release: pairs with `is_armed`. Acquire: a loser pairs with the winner in the same way.
     (log_word.fetch_and(!(1 << bit), Ordering::AcqRel) >> bit & 1 != 0).then_some(previous)
 }

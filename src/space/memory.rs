@@ -148,6 +148,7 @@ impl Memory {
 
     /// Takes a region, leaving `spare` bytes of committed ones if it can.
     pub fn take_region(&self, state: State, spare: usize) -> Option<RegionIndex> {
+        fault!(Commit, return None);
         let region = self.pool.lock().take(spare.div_ceil(self.regions.size()))?;
         self.regions.set_state(region, state);
         self.regions.info(region).set_filled(0);
@@ -156,6 +157,7 @@ impl Memory {
 
     /// Takes adjacent regions for `bytes`. Their state stays free until they hold an object.
     pub fn take_run(&self, bytes: usize) -> Option<Span> {
+        fault!(Commit, return None);
         let count = bytes.div_ceil(self.regions.size());
         let first = self.pool.lock().take_run(count)?;
         while self.trim(self.limit) {}
@@ -197,6 +199,8 @@ impl Memory {
             return false;
         };
         let span = Span::new(self.regions.span(RegionIndex::new(run.start)).start, run.len() * size);
+        rare!(PagesReturned);
+        delay!(Trim);
         // SAFETY: the regions are free and withdrawn, and their table words are zero either way.
         self.for_pages_of(span, |mapping, range| unsafe { mapping.release(range) });
         self.pool.lock().cooled(run);

@@ -29,6 +29,7 @@ impl RememberedSlot {
         let index = self.0 & ((1 << INDEX_BITS) - 1);
         // SAFETY: it was a slot, and it escapes only if its holder is still there.
         let slot = unsafe { Slot::at(regions.base() + index as usize * WORD) };
+        rare!(StaleRememberedSlot, Self::new(regions, slot) != self);
         (Self::new(regions, slot) == self).then_some(slot)
     }
 }
@@ -97,7 +98,8 @@ impl RememberedSets {
             let set = &mut table.sets[region.get()];
             if set.len() == set.capacity() {
                 let before = set.capacity();
-                if before >= most || table.capacity > table.budget {
+                if before >= most || table.capacity > table.budget || fault!(RememberedSet) {
+                    rare!(RememberedSetOverflowed);
                     // Overflow: the region cannot be evacuated until a later mark rebuilds its set.
                     regions.remove_flags(region, State::tracked(side));
                     table.take(region);

@@ -40,6 +40,7 @@ impl Shared {
             self.inside.fetch_add(1, Ordering::Relaxed);
             (job, seat)
         };
+        delay!(TakeSeat);
         AbortOnPanic::run(|| job(seat));
         let _board = self.board.lock();
         if self.inside.fetch_sub(1, Ordering::Relaxed) == 1 {
@@ -97,6 +98,7 @@ impl Gang {
             self.wake((self.size - 1).saturating_sub(self.standing_by.load(Ordering::Relaxed)));
 
             lead();
+            delay!(WithdrawJob);
 
             let mut board = shared.board.lock();
             board.job = None;

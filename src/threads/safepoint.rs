@@ -114,9 +114,11 @@ impl<T> World<T> {
     pub fn register(&self, name: String, data: impl FnOnce() -> T) -> Arc<Thread<T>> {
         let mut registry = self.registry.lock();
         if let Some(member) = registry.members.iter_mut().find(|member| member.name.is_none()) {
+            rare!(RecordReused);
             member.name = Some(name);
             return Arc::clone(&member.thread);
         }
+        rare!(RegisteredDuringPause, registry.paused);
         let status = AtomicU8::new(if registry.paused { STOP } else { 0 });
         let thread = Arc::new(Thread { data: data(), status });
         registry.members.push(Member { thread: Arc::clone(&thread), name: Some(name) });
@@ -141,6 +143,7 @@ impl<T> World<T> {
 
     /// Enters the heap. During a pause it waits, and calls `help` for as long as it spins.
     pub fn enter(&self, me: &Thread<T>, mut help: impl FnMut()) {
+        delay!(Enter);
         let may_run = |status| (status & STOP == 0).then_some(status | RUNNING);
         // Acquire: as in `try_enter`.
         while me.status.fetch_update(Ordering::Acquire, Ordering::Relaxed, may_run).is_err() {
@@ -167,6 +170,7 @@ impl<T> World<T> {
 
     #[cold]
     fn check_in(&self) {
+        delay!(CheckIn);
         // The lock orders this after the leader's count.
         let _registry = self.registry.lock();
         // Release: pairs with the leader's load in `try_stop`.
@@ -180,6 +184,7 @@ impl<T> World<T> {
     pub fn try_stop(&self, me: &Thread<T>, complain: impl FnOnce(Vec<String>)) -> Option<Stopped<'_, T>> {
         let mut registry = self.registry.lock();
         if registry.paused {
+            rare!(PauseRequestLost);
             return None;
         }
         registry.paused = true;
@@ -191,6 +196,7 @@ impl<T> World<T> {
         self.awaited.store(running.count(), Ordering::Relaxed);
         drop(registry);
 
+        delay!(Stop);
         // Acquire: pairs with `check_in`.
         let waiting = || self.awaited.load(Ordering::Acquire) != 0;
         let mut spin = Spin::new(SPIN);
@@ -224,6 +230,7 @@ impl<T> Stopped<'_, T> {
 
 impl<T> Drop for Stopped<'_, T> {
     fn drop(&mut self) {
+        delay!(Resume);
         let mut registry = self.world.registry.lock();
         registry.paused = false;
         for member in &registry.members {

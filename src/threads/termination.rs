@@ -59,6 +59,7 @@ impl<T> Seat<'_, T> {
         let mut spin = Spin::new(Duration::MAX);
         loop {
             if std::mem::take(&mut self.active) {
+                delay!(GoIdle);
                 // Release: pairs with the load below, so that whoever sees zero sees all the work done.
                 active.fetch_sub(1, Ordering::Release);
             }
@@ -70,9 +71,11 @@ impl<T> Seat<'_, T> {
                 let join = |count| (count != 0).then_some(count + 1);
                 // Relaxed: the deque publishes the task, and orders this before its owner sees it gone.
                 self.active = active.fetch_update(Ordering::Relaxed, Ordering::Relaxed, join).is_ok();
+                delay!(Steal);
                 if self.active
                     && let Some(task) = victim.steal().success()
                 {
+                    rare!(WorkStolen);
                     return Some(task);
                 }
             } else if !spin.again() {

@@ -65,7 +65,9 @@ impl CompactGroup {
         if size >= self.failed_allocate_size {
             return false;
         }
+        fault!(CopySpace, return false);
         let span = if self.remainder.len() >= size {
+            rare!(RemainderReused);
             Some(std::mem::take(&mut self.remainder))
         } else {
             // Mixing ages spoils the groups, so only tenuring fills holes by choice.
@@ -116,6 +118,7 @@ impl CompactGroup {
             self.holes.span.start = hole.end;
             self.holes.bytes = self.holes.bytes.saturating_sub(hole.len());
             if hole.len() >= size {
+                rare!(HoleFilled);
                 return Some(hole);
             }
             self.stats.free_memory_measured += hole.len() as u64;

@@ -148,6 +148,8 @@ impl<'a> Copier<'a> {
         let other = (young && self.plan.may_flip).then_some(SURVIVOR + TENURE - group.min(TENURE));
         for group in std::iter::once(group).chain(other) {
             if self.groups[group].make_room(self.plan, needed) {
+                rare!(CopiedToOtherSpace, young && (group == SURVIVOR) != (header.age() < self.tenure_age));
+                rare!(HashAppendedByCopy, header.grows_on_move());
                 return match header.grows_on_move() {
                     true => self.copy::<true>(object, header, size, group, young),
                     false => self.copy::<false>(object, header, size, group, young),
@@ -163,6 +165,8 @@ impl<'a> Copier<'a> {
                 stats.failed_tenure_largest = stats.failed_tenure_largest.max(needed as u64);
             }
         }
+        rare!(ScavengeBackedOut, young);
+        rare!(EvacuationAborted, !young);
         self.stats.backout |= young;
         self.groups[home].stats.failed_copied_objects += 1;
         self.groups[home].stats.failed_copied_bytes += needed as u64;

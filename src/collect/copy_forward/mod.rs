@@ -76,6 +76,7 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let marking = gc.cycle.phase() == Phase::Marking;
     let shade = marking && !old.is_empty();
+    rare!(PartialDuringMark, shade);
 
     let marked_runs = old.iter().flat_map(|&region| memory.next_marks().runs(regions.span(region), true));
     let already_black: usize = marked_runs.map(Span::len).sum();
@@ -213,6 +214,7 @@ fn leave_collection_set(
         objects.iter().for_each(|object| object.set_header(object.header().settled()));
         let region = regions.index_of(objects[0].address());
         if regions.state(region).any(State::PINNED) {
+            rare!(PinnedRegionStayedYoung);
             keep_young(space, region, objects);
         } else {
             grown += if regions.state(region).any(State::YOUNG) { regions.extent(region).len() } else { 0 };
