@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Gc;
 use crate::collect::{AllocError, Inside};
 use crate::object::WORD;
-use crate::raw::{ExternalMemory, RawMutator};
+use crate::raw::{ExternalMemory, RawMutator, Tagging};
 use crate::stats::CollectionKind;
 
 /// The calling thread, while it is in a heap. [`Heap::enter`](crate::Heap::enter) lends it out.
@@ -19,8 +19,12 @@ pub struct Mutator(RawMutator);
 
 impl Mutator {
     /// The safe view of a raw mutator.
+    ///
+    /// # Panics
+    /// If its heap was made with a [`Tagging`] other than the plain one.
     #[inline(always)]
     pub fn from_raw(raw: &mut RawMutator) -> &mut Self {
+        assert!(raw.tagging() == Tagging::PLAIN, "the safe API needs a heap whose references have no tag");
         // SAFETY: `Self` is a transparent wrapper.
         unsafe { &mut *std::ptr::from_mut(raw).cast() }
     }

@@ -217,20 +217,24 @@ impl Inside<'_> {
         if cycle.phase() != Phase::Marking {
             return;
         }
-        if self.thread.regions.usage_at(slot.address()) != Usage::Conservative {
-            self.shade(word);
-        } else if let Some(object) = cycle.resolve_unmarked(space, word) {
-            rare!(AmbiguousSnapshot);
-            self.shade(object.to_word());
+        let previous = match self.thread.regions.usage_at(slot.address()) {
+            Usage::Conservative => {
+                let hit = cycle.resolve_unmarked(space, word);
+                rare!(AmbiguousSnapshot, hit.is_some());
+                hit
+            }
+            _ => self.thread.regions.decode(word),
+        };
+        if let Some(object) = previous {
+            self.shade(object);
         }
     }
 
-    /// Keeps whatever `word` refers to alive through the running mark, if there is one.
+    /// Keeps `object` alive through the running mark, if there is one.
     #[inline]
-    pub fn shade(self, word: usize) {
+    pub fn shade(self, object: ObjectRef) {
         let Collector { space, cycle, .. } = self.gc;
         if cycle.phase() == Phase::Marking
-            && let Some(object) = self.thread.regions.decode(word)
             && self.thread.regions.state_at(object.address()).any(State::OLD)
             && !space.memory.next_marks().get(object.address())
         {

@@ -14,7 +14,7 @@ use super::lifecycle::Place;
 use super::mark::{Grey, Marker};
 use super::phases::Step;
 use super::references::{Discovered, Liveness, References};
-use super::roots::RootSet;
+use super::roots::{PauseRoots, RootSet};
 use super::{Collector, Pause, RootScope};
 use crate::object::{Address, ObjectRef, Slot, Span, WORD};
 use crate::space::{BLOCK, Bitmap, RegionIndex, Regions, State, Usage};
@@ -49,8 +49,9 @@ impl Slide {
 
     #[inline]
     fn update(self, slot: Slot) {
-        if let Some(target) = self.regions.decode(slot.load()) {
-            slot.store(self.destination(target).to_word());
+        let word = slot.load();
+        if let Some(target) = self.regions.decode(word) {
+            slot.redirect(word, self.destination(target));
         }
     }
 
@@ -132,7 +133,8 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
     gc.gang
         .for_each(in_use.len(), |index| memory.next_marks().fill_blocks(regions.span(in_use[index]), false));
 
-    let RootSet { slots, mut pinned } = gc.roots.gather(pause, RootScope::All, &[]);
+    let RootSet { slots, pinned: pins } = gc.roots.gather(pause, RootScope::All, &[]);
+    let mut pinned: Vec<_> = pins.objects().collect();
     let (soft_age, watching) = (if last_resort { 0 } else { gc.cycle.soft_age() }, AtomicBool::new(false));
     // Relaxed: the gang's lock publishes it.
     let make = || Marker::full(gc, Discovered::new(soft_age, watching.load(Ordering::Relaxed)));
@@ -158,11 +160,10 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
     // Again, for the objects that were kept for their finalizers.
     gc.roots.unfile(gc.roots.rooted_regions());
     let mut roots = gc.roots.gather(pause, RootScope::All, &[]);
-    // SAFETY: an `ObjectRef` is one word that holds a reference.
-    roots.slots.extend(
-        references.to_enqueue.iter_mut().map(|object| unsafe { Slot::at(Address::of(&raw mut *object)) }),
-    );
+    let to_enqueue = PauseRoots::new(regions, references.to_enqueue.drain(..));
+    roots.slots.extend(to_enqueue.slots());
     compact(gc, &in_use, roots.slots, &pinned);
+    references.to_enqueue.extend(to_enqueue.objects());
     pause.begin(Step::Finish);
     gc.roots.age(regions);
     let stats = &mut references.stats;

@@ -17,9 +17,10 @@ use super::mark::{Grey, Marker};
 use super::phases::Step;
 use super::policy::Policy;
 use super::references::{Discovered, References, Stage};
+use super::roots::PauseRoots;
 use super::{Collector, Inside, Pause, RootScope};
 use crate::object::{ObjectRef, Slot, Span, WORD};
-use crate::space::{Recorder, RegionIndex, Space, State, Usage};
+use crate::space::{Recorder, RegionIndex, Regions, Space, State, Usage};
 use crate::sync::{AbortOnPanic, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, Mutex, Ordering, fence};
 use crate::threads::Worker;
 
@@ -176,8 +177,11 @@ impl Cycle {
         std::mem::take(&mut self.queues.lock().grey)
     }
 
-    pub fn visit_grey(&self, mut visit: impl FnMut(Slot)) {
-        self.queues.lock().grey.iter_mut().for_each(|grey| grey.visit(&mut visit));
+    pub fn grey_roots(&self, regions: Regions) -> PauseRoots {
+        PauseRoots::new(
+            regions,
+            self.queues.lock().grey.iter_mut().flat_map(Grey::objects).map(|object| *object),
+        )
     }
 
     pub(super) fn doomed(&self) -> Vec<Slot> {

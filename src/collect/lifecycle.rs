@@ -40,8 +40,8 @@ impl Watch {
     pub(super) fn moved(object: ObjectRef, what: What) -> Option<Self> {
         match &what {
             What::WeakRoot(cell) if Arc::strong_count(cell) == 1 => return None,
-            What::WeakRoot(cell) => cell.slot().store(object.to_word()),
-            What::Monitor(monitor) => monitor.object.slot().store(object.to_word()),
+            What::WeakRoot(cell) => cell.follow(object),
+            What::Monitor(monitor) => monitor.object.follow(object),
             What::Finalizer(_) | What::Synchronizer | What::Drop => {}
         }
         Some(Self { object, what })

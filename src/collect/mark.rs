@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Collector;
 use super::conservative::{ObjectStarts, hold_region};
 use super::references::{Discovered, Liveness};
-use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
+use crate::object::{ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
 use crate::space::{Bitmap, Recorder, RegionIndex, Regions, State};
 use crate::threads::Worker;
 
@@ -34,15 +34,12 @@ impl Grey {
         }
     }
 
-    /// Its references, as slots that last until it is moved or changed.
-    pub fn visit(&mut self, mut visit: impl FnMut(Slot)) {
-        let objects = match self {
+    pub fn objects(&mut self) -> &mut [ObjectRef] {
+        match self {
             Self::Objects(objects) => objects,
             Self::Elements(array, _) => std::slice::from_mut(array),
             Self::Roots(_) => &mut [],
-        };
-        // SAFETY: an `ObjectRef` is one word that holds a reference.
-        objects.iter_mut().for_each(|object| visit(unsafe { Slot::at(Address::of(&raw mut *object)) }));
+        }
     }
 }
 

@@ -71,7 +71,7 @@ use std::io;
 use std::time::Instant;
 
 use crate::config::Settings;
-use crate::object::TypeDescriptor;
+use crate::object::{Tagging, TypeDescriptor};
 use crate::output::Journal;
 use crate::space::Space;
 use crate::sync::{Arc, AtomicU64, Event, Mutex, Ordering, Weak};
@@ -126,8 +126,13 @@ pub(crate) struct Collector {
 }
 
 impl Collector {
-    pub fn new(settings: Settings, journal: Journal, verify: fn(&Pause<'_>)) -> io::Result<Arc<Self>> {
-        let space = Space::new(&settings)?;
+    pub fn new(
+        settings: Settings,
+        tagging: Tagging,
+        journal: Journal,
+        verify: fn(&Pause<'_>),
+    ) -> io::Result<Arc<Self>> {
+        let space = Space::new(&settings, tagging)?;
         let collector = Arc::new_cyclic(|this| Self {
             id: HeapId::fresh(),
             world: World::new(),

@@ -61,11 +61,13 @@ impl Inside<'_> {
         let (monitors, identity) = (&self.gc.monitors, object.identity());
         let mut shard = monitors.shard(identity).lock();
         let entries = shard.entry(identity).or_default();
-        if let Some(entry) = entries.iter().find(|entry| entry.object.slot().load() == object.to_word()) {
+        if let Some(entry) =
+            entries.iter().find(|entry| entry.object.slot().load() == self.thread.regions.encode(object))
+        {
             return Arc::clone(entry);
         }
         let entry = Arc::new(MonitorEntry {
-            object: RootCell::new(self.gc.id, object, false),
+            object: RootCell::new(self.gc, object, false),
             identity,
             state: Mutex::default(),
             released: Condvar::default(),

@@ -302,7 +302,7 @@ impl References {
             (None, What::Finalizer(run)) => {
                 stats.unfinalized_enqueued += 1;
                 self.doomed
-                    .push(Finalization { root: super::RootCell::for_finalizer(gc.id, watch.object), run });
+                    .push(Finalization { root: super::RootCell::for_finalizer(gc, watch.object), run });
             }
             (None, What::WeakRoot(cell)) => cell.slot().store(0),
             (None, What::Monitor(monitor)) => {
@@ -365,7 +365,7 @@ impl Inside<'_> {
                 return space.memory.next_marks().get(object.address()).then_some(object);
             }
             rare!(WeakReadGreyed, !space.memory.next_marks().get(object.address()));
-            self.shade(object.to_word());
+            self.shade(object);
         }
         Some(object)
     }
@@ -387,7 +387,7 @@ impl Inside<'_> {
             // Acquire and release: as for a slot's loads and stores.
             let _ = head.atomic().fetch_update(Ordering::AcqRel, Ordering::Acquire, |first| {
                 next.store(first);
-                Some(object.to_word())
+                Some(self.thread.regions.encode(object))
             });
         }
         self.gc.enqueued.signal();

@@ -95,7 +95,26 @@ pub(crate) struct RootSet {
     /// They stay valid until roots are next gathered, or the pause ends. Some point into `pinned`.
     pub slots: Vec<Slot>,
     /// Objects that must not move.
-    pub pinned: Vec<ObjectRef>,
+    pub pinned: PauseRoots,
+}
+
+/// Slots for objects that the collector itself holds, so that a pause can treat them as any other roots.
+pub(crate) struct PauseRoots(Vec<AtomicUsize>);
+
+impl PauseRoots {
+    pub fn new(regions: Regions, objects: impl IntoIterator<Item = ObjectRef>) -> Self {
+        Self(objects.into_iter().map(|object| AtomicUsize::new(regions.encode(object))).collect())
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.0.iter().map(|word| slot_of(word))
+    }
+
+    /// The objects in order, wherever they are now.
+    pub fn objects(&self) -> impl Iterator<Item = ObjectRef> {
+        // SAFETY: each slot was made with an object, and a root is never cleared.
+        self.slots().map(|slot| unsafe { slot.read().unwrap_unchecked() })
+    }
 }
 
 /// Whether only the heap's `shares` of the cell are left.
@@ -293,7 +312,8 @@ impl Roots {
         let generations = if scope == RootScope::Young { State::YOUNG } else { State::YOUNG | State::OLD };
         let mut starts = ObjectStarts::default();
         pinned.extend(words.into_iter().filter_map(|word| starts.resolve(space, word, generations)));
-        slots.extend(pinned.iter_mut().map(|object| slot_of(&raw mut *object)));
+        let pinned = PauseRoots::new(space.memory.regions, pinned);
+        slots.extend(pinned.slots());
         RootSet { slots, pinned }
     }
 
@@ -319,7 +339,7 @@ impl Roots {
 
 impl Inside<'_> {
     pub fn new_root(self, object: ObjectRef, pins: bool) -> Arc<RootCell> {
-        let cell = RootCell::new(self.gc.id, object, pins);
+        let cell = RootCell::new(self.gc, object, pins);
         self.with_local(|local| push_pruning(&mut local.roots, Arc::clone(&cell), 1));
         cell
     }

@@ -34,7 +34,7 @@ pub(crate) fn verify(pause: &Pause<'_>) {
 
     let young_roots: HashSet<_> = gc.roots.gather(pause, RootScope::Young, &[]).slots.into_iter().collect();
     let roots = gc.roots.gather(pause, RootScope::All, &[]);
-    for &slot in &roots.slots[..roots.slots.len() - roots.pinned.len()] {
+    for &slot in &roots.slots[..roots.slots.len() - roots.pinned.slots().count()] {
         if let Some((target, state)) = verifier.referent(slot, &"a root") {
             assert!(
                 state.any(State::OLD) || young_roots.contains(&slot),
@@ -47,7 +47,7 @@ pub(crate) fn verify(pause: &Pause<'_>) {
         let dead = gc.cycle.phase() == Phase::Sweeping && regions.state_at(object.address()).any(State::OLD);
         assert!(well_filed && (verifier.is_valid(object) || dead), "the watch of {object:?} is stale");
     });
-    gc.cycle.visit_grey(|slot| {
+    gc.cycle.grey_roots(regions).slots().for_each(|slot| {
         let old = verifier.referent(slot, &"the mark stack").is_some_and(|(_, state)| state.any(State::OLD));
         assert!(old, "a grey object is not old");
     });

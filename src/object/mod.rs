@@ -11,6 +11,7 @@ mod names;
 mod reference;
 mod reference_object;
 mod scan;
+mod tagging;
 
 pub(crate) use address::{Address, Span, WORD};
 pub use descriptor::{DescriptorError, TraceFn, TypeDescriptor};
@@ -22,3 +23,5 @@ pub(crate) use names::{NamedFn, first_slot_is};
 pub use reference::{ObjectRef, Slot};
 pub(crate) use reference_object::ReferenceObject;
 pub use scan::Tracer;
+pub(crate) use tagging::ADDRESS_BITS;
+pub use tagging::Tagging;

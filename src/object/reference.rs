@@ -3,7 +3,7 @@
 use std::fmt;
 use std::num::NonZeroUsize;
 
-use super::{Address, Header, Span, TypeDescriptor, WORD};
+use super::{ADDRESS_BITS, Address, Header, Span, TypeDescriptor, WORD};
 use crate::sync::{AtomicUsize, Ordering};
 
 /// The address of an object's header.
@@ -25,7 +25,7 @@ impl ObjectRef {
         NonZeroUsize::new(word).map(Self)
     }
 
-    /// The reference as a slot holds it.
+    /// The address, which is what a slot holds unless the heap has a [`Tagging`](super::Tagging).
     #[inline(always)]
     pub fn to_word(self) -> usize {
         self.0.get()
@@ -192,8 +192,8 @@ impl fmt::Debug for ObjectRef {
 
 /// The address of a word that may hold a reference: a field, an element or a root.
 ///
-/// The collector follows the word if it is a multiple of 8 and lies within the heap's address range.
-/// It leaves any other word alone, null included.
+/// The collector follows the word if it has the heap's [`Tagging`](super::Tagging) and an address within the heap.
+/// By default that means a multiple of 8 in the heap's range. It leaves any other word alone, null included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct Slot(Address);
@@ -208,14 +208,23 @@ impl Slot {
         Self(Address::of(pointer))
     }
 
-    /// Reads the reference. Reading needs no barrier.
+    /// Reads the reference, without its tag. Reading needs no barrier.
     ///
     /// # Safety
     /// The slot's object has not moved or died, and the slot holds a reference or null.
     #[inline(always)]
     pub unsafe fn read(self) -> Option<ObjectRef> {
         // SAFETY: the caller vouches for the contents.
-        unsafe { ObjectRef::from_word(self.load()) }
+        unsafe { ObjectRef::from_word(self.load() & ADDRESS_BITS) }
+    }
+
+    /// Reads the word, whatever it holds.
+    ///
+    /// # Safety
+    /// The slot's object has not moved or died.
+    #[inline(always)]
+    pub unsafe fn read_word(self) -> usize {
+        self.load()
     }
 
     /// # Safety
@@ -247,6 +256,12 @@ impl Slot {
     pub(crate) fn store(self, word: usize) {
         // Release: pairs with `load`.
         self.atomic().store(word, Ordering::Release);
+    }
+
+    /// Makes the slot, which holds the reference `word`, refer to `object` under the same tag.
+    #[inline(always)]
+    pub(crate) fn redirect(self, word: usize, object: ObjectRef) {
+        self.store(word & !ADDRESS_BITS | object.to_word());
     }
 }
 

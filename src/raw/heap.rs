@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 use std::{fmt, io};
 
-use super::{RawMutator, TypeDescriptor, attach};
+use super::{RawMutator, Tagging, TypeDescriptor, attach};
 use crate::collect::Collector;
 use crate::config::{Config, ConfigError};
 use crate::output::{Journal, Output};
@@ -72,6 +72,12 @@ pub struct RawHeap(Arc<Owner>);
 impl RawHeap {
     /// See [`Heap::new`](crate::Heap::new).
     pub fn new(config: Config) -> Result<Self, HeapError> {
+        Self::with_tagging(config, Tagging::PLAIN)
+    }
+
+    /// A heap whose slots, roots included, hold tagged words. Unless the tagging is plain, the safe API cannot
+    /// be used on it.
+    pub fn with_tagging(config: Config, tagging: Tagging) -> Result<Self, HeapError> {
         let settings = config.resolve().map_err(HeapError::Config)?;
         let max_heap = settings.max_heap;
         let open = |path: &Option<PathBuf>| {
@@ -79,7 +85,7 @@ impl RawHeap {
             opened.map_err(|(path, source)| HeapError::Output { path, source })
         };
         let (journal, profile) = (Journal::new(&settings, open(&settings.stats)?), open(&settings.profile)?);
-        let gc = Collector::new(settings, journal, crate::inspect::verify)
+        let gc = Collector::new(settings, tagging, journal, crate::inspect::verify)
             .map_err(|source| HeapError::Reserve { max_heap, source })?;
         #[cfg(feature = "diagnostics")]
         if let Some(path) = &gc.settings.snapshot_on_oom {

@@ -71,4 +71,4 @@ pub use references::{RawWeakRoot, Strength};
 pub(crate) use weak_map::map_descriptor;
 
 pub use crate::collect::RootSource;
-pub use crate::object::{DescriptorError, ObjectRef, Slot, TraceFn, Tracer, TypeDescriptor};
+pub use crate::object::{DescriptorError, ObjectRef, Slot, Tagging, TraceFn, Tracer, TypeDescriptor};

@@ -4,9 +4,9 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Instant;
 
-use super::{ObjectRef, RootSource, Slot, TypeDescriptor};
+use super::{ObjectRef, RootSource, Slot, Tagging, TypeDescriptor};
 use crate::collect::{AllocError, HeapId, Inside};
-use crate::object::{Address, Span, Special, WORD};
+use crate::object::{ADDRESS_BITS, Address, Span, Special, WORD};
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Arc, Ordering};
 
@@ -14,11 +14,6 @@ use crate::sync::{Arc, Ordering};
 /// documented there. Those that take `&mut self` are safepoints.
 // The lifetime is really that of the `enter` call, which lends the mutator out and never gives it away.
 pub struct RawMutator(Inside<'static>);
-
-#[inline(always)]
-fn word(value: Option<ObjectRef>) -> usize {
-    value.map_or(0, ObjectRef::to_word)
-}
 
 impl RawMutator {
     #[inline(always)]
@@ -133,6 +128,17 @@ impl RawMutator {
         Ok(object)
     }
 
+    /// How this heap's slots hold references.
+    #[inline(always)]
+    pub fn tagging(&self) -> Tagging {
+        self.0.thread.regions.tagging()
+    }
+
+    #[inline(always)]
+    pub(super) fn word(&self, value: Option<ObjectRef>) -> usize {
+        value.map_or(0, |object| self.tagging().encode(object))
+    }
+
     /// The write barrier alone. Call it before storing any word to `slot` yourself, with a release store.
     ///
     /// # Safety
@@ -142,20 +148,31 @@ impl RawMutator {
         self.0.barrier(slot);
     }
 
-    /// Stores a reference, with the barrier.
+    /// Stores a reference, with the heap's tag and the barrier.
     ///
     /// # Safety
     /// `slot` is a slot of a valid object of this heap, and `value` is valid.
     #[inline(always)]
     pub unsafe fn write(&self, slot: Slot, value: Option<ObjectRef>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.write_word(slot, self.word(value)) };
+    }
+
+    /// Stores a tagged value, with the barrier.
+    ///
+    /// # Safety
+    /// `slot` is a slot of a valid object of this heap. If `word` is a reference by the heap's [`Tagging`], its
+    /// object is valid.
+    #[inline(always)]
+    pub unsafe fn write_word(&self, slot: Slot, word: usize) {
         self.0.barrier(slot);
-        slot.store(word(value));
+        slot.store(word);
     }
 
     /// Stores `new` if the slot holds `current`. Either way it returns what the slot held.
     ///
     /// # Safety
-    /// As for [`Self::write`], and the slot holds a reference or null.
+    /// As for [`Self::write`], and the slot holds null or a reference with no ignored bit set.
     #[inline]
     pub unsafe fn compare_exchange(
         &self,
@@ -163,13 +180,29 @@ impl RawMutator {
         current: Option<ObjectRef>,
         new: Option<ObjectRef>,
     ) -> Result<Option<ObjectRef>, Option<ObjectRef>> {
+        // SAFETY: the caller's promise, which covers the slot's contents too.
+        unsafe {
+            let reference = |word| ObjectRef::from_word(word & ADDRESS_BITS);
+            self.compare_exchange_word(slot, self.word(current), self.word(new))
+                .map(reference)
+                .map_err(reference)
+        }
+    }
+
+    /// [`Self::compare_exchange`] for tagged values.
+    ///
+    /// # Safety
+    /// As for [`Self::write_word`].
+    #[inline]
+    pub unsafe fn compare_exchange_word(
+        &self,
+        slot: Slot,
+        current: usize,
+        new: usize,
+    ) -> Result<usize, usize> {
         self.0.barrier(slot);
-        // SAFETY: the caller vouches for the slot's contents.
-        let reference = |word| unsafe { ObjectRef::from_word(word) };
         // Acquire and release: as for a slot's loads and stores.
-        let result =
-            slot.atomic().compare_exchange(word(current), word(new), Ordering::AcqRel, Ordering::Acquire);
-        result.map(reference).map_err(reference)
+        slot.atomic().compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire)
     }
 
     /// Stores `value` in `count` slots, with the barrier.
@@ -178,7 +211,16 @@ impl RawMutator {
     /// They are adjacent slots of one valid object of this heap, and `value` is valid.
     pub unsafe fn fill(&self, first: Slot, count: usize, value: Option<ObjectRef>) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.store_all(Span::new(first.address(), count * WORD), false, |_| word(value)) };
+        unsafe { self.fill_word(first, count, self.word(value)) };
+    }
+
+    /// [`Self::fill`] with a tagged value.
+    ///
+    /// # Safety
+    /// They are adjacent slots of one valid object of this heap, and `word` is as for [`Self::write_word`].
+    pub unsafe fn fill_word(&self, first: Slot, count: usize, word: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.store_all(Span::new(first.address(), count * WORD), false, |_| word) };
     }
 
     /// Copies `count` slots, with the barrier. The two runs may overlap.

@@ -78,7 +78,7 @@ impl RawMutator {
         for (slot, object) in
             [reference.referent(), reference.value(), reference.queue()].into_iter().zip(slots)
         {
-            slot.store(object.map_or(0, ObjectRef::to_word));
+            slot.store(self.word(object));
         }
         Ok(reference.object())
     }
@@ -210,7 +210,7 @@ impl RawMutator {
 
     /// Makes a weak root.
     pub unsafe fn weak_root(&self, object: ObjectRef) -> RawWeakRoot {
-        let cell = RootCell::new(self.inside().gc.id, object, false);
+        let cell = RootCell::new(self.inside().gc, object, false);
         self.inside().watch(object, What::WeakRoot(Arc::clone(&cell)));
         RawWeakRoot(cell)
     }

@@ -85,7 +85,7 @@ impl<'m> Locked<'m> {
         let mut link = bucket(self.buckets().filter(|_| key.header().is_hashed())?, self.hash(key));
         loop {
             let entry = entry_in(link)?;
-            if entry.referent().load() == key.to_word() {
+            if entry.referent().load() == self.m.word(Some(key)) {
                 return Some((link, entry));
             }
             link = entry.next();

@@ -7,7 +7,7 @@ use super::pool::RegionPool;
 use super::region::RegionInfo;
 use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State, Usage};
 use crate::config::Settings;
-use crate::object::{Address, Span, WORD};
+use crate::object::{Address, Span, Tagging, WORD};
 use crate::os::{HUGE_PAGE, Mapping};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 
@@ -32,7 +32,7 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub fn new(settings: &Settings) -> io::Result<Self> {
+    pub fn new(settings: &Settings, tagging: Tagging) -> io::Result<Self> {
         let size = settings.region_size;
         let limit = settings.max_heap / size * size;
         // Ample for a small heap, yet a thousand heaps of the default size fit in 47 bits.
@@ -47,7 +47,7 @@ impl Memory {
         let states = table(3) + count * size_of::<RegionInfo>();
         // SAFETY: these are disjoint parts of `tables`, sized for `reserved`, and `Self` owns both mappings.
         let (regions, [log_bits, even, odd]) = unsafe {
-            let regions = Regions::new(Span::new(base, reserved), size, states, table(3));
+            let regions = Regions::new(Span::new(base, reserved), size, tagging, states, table(3));
             (regions, [0, 1, 2].map(|index| Bitmap::new(table(index), base)))
         };
         if settings.huge_pages && settings.pretouch {

@@ -19,7 +19,7 @@ pub(crate) use remembered_sets::{Recorder, RememberedSlot};
 pub(crate) use tlh::Tlh;
 
 use crate::config::Settings;
-use crate::object::{ObjectRef, Span};
+use crate::object::{ObjectRef, Span, Tagging};
 
 /// The free bytes of an old region.
 pub(crate) struct Holes {
@@ -37,8 +37,8 @@ pub(crate) struct Space {
 }
 
 impl Space {
-    pub fn new(settings: &Settings) -> std::io::Result<Self> {
-        let memory = Memory::new(settings)?;
+    pub fn new(settings: &Settings, tagging: Tagging) -> std::io::Result<Self> {
+        let memory = Memory::new(settings, tagging)?;
         Ok(Self {
             memory,
             nursery: Default::default(),

@@ -1,6 +1,6 @@
 //! The region table: what each equal part of the reservation is used for.
 
-use crate::object::{Address, ObjectRef, Span, WORD};
+use crate::object::{Address, ObjectRef, Span, Tagging, WORD};
 use crate::sync::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -173,6 +173,10 @@ impl RegionInfo {
 pub(crate) struct Regions {
     base: Address,
     words: usize,
+    /// The bits of a word that say whether it is a reference, and a reference to `base`. They follow from the
+    /// tagging, and are all that `decode` needs of it.
+    significant: usize,
+    tagged_base: usize,
     shift: u32,
     states: Address,
     infos: Address,
@@ -182,8 +186,21 @@ impl Regions {
     /// # Safety
     /// `states` and `infos` are zeroed tables with an entry for each region of `heap`, and outlive every
     /// copy of the result.
-    pub unsafe fn new(heap: Span, region_size: usize, states: Address, infos: Address) -> Self {
-        Self { base: heap.start, words: heap.len() / WORD, shift: region_size.ilog2(), states, infos }
+    pub unsafe fn new(
+        heap: Span,
+        region_size: usize,
+        tagging: Tagging,
+        states: Address,
+        infos: Address,
+    ) -> Self {
+        let (base, words, shift) = (heap.start, heap.len() / WORD, region_size.ilog2());
+        let (significant, tagged_base) = (!tagging.ignored(), base.0 | tagging.tag());
+        Self { base, words, significant, tagged_base, shift, states, infos }
+    }
+
+    #[inline(always)]
+    pub fn tagging(self) -> Tagging {
+        Tagging::from_parts(self.tagged_base - self.base.0, !self.significant)
     }
 
     #[inline(always)]
@@ -206,19 +223,26 @@ impl Regions {
         self.base
     }
 
-    /// The object that a slot's word refers to. Null, tagged and outside words refer to none.
+    /// The object that a slot's word refers to. Null, immediates and outside words refer to none.
     #[inline(always)]
     pub fn decode(self, word: usize) -> Option<ObjectRef> {
-        // The rotation turns a misaligned offset into a huge one, so one comparison tests both.
-        let inside = word.wrapping_sub(self.base.0).rotate_right(3) < self.words;
-        // SAFETY: a slot's word that lies in the heap is a reference.
-        inside.then(|| unsafe { ObjectRef::at(Address(word)) })
+        // A wrong low tag rotates into a huge offset, as a wrong high tag is, so one comparison tests all.
+        let offset = (word & self.significant).wrapping_sub(self.tagged_base);
+        // SAFETY: a slot's word that has the tag and lies in the heap is a reference.
+        (offset.rotate_right(3) < self.words).then(|| unsafe { ObjectRef::at(self.base + offset) })
+    }
+
+    /// The word that a slot holds to refer to `object`.
+    #[inline(always)]
+    pub fn encode(self, object: ObjectRef) -> usize {
+        self.tagging().encode(object)
     }
 
     /// The word of the heap that an ambiguous `word` points at or into.
     #[inline(always)]
     pub fn contain(self, word: usize) -> Option<Address> {
-        (word.wrapping_sub(self.base.0) / WORD < self.words).then_some(Address(word / WORD * WORD))
+        let address = self.tagging().untag_ambiguous(word);
+        (address.0.wrapping_sub(self.base.0) / WORD < self.words).then_some(address)
     }
 
     #[inline]

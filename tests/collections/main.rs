@@ -11,4 +11,5 @@ mod no_room;
 mod out_of_memory;
 mod raw;
 mod sizing;
+mod tagging;
 mod threads;

@@ -9,7 +9,9 @@ use super::Plan;
 use super::compact_group::CompactGroup;
 use crate::collect::mark::split_range;
 use crate::collect::references::{Discovered, Liveness};
-use crate::object::{Address, Header, ObjectRef, ReferenceObject, Slot, Span, Special, TypeDescriptor, WORD};
+use crate::object::{
+    ADDRESS_BITS, Address, Header, ObjectRef, ReferenceObject, Slot, Span, Special, TypeDescriptor, WORD,
+};
 use crate::space::{GROUPS, Regions, SURVIVOR, State, TENURE};
 use crate::stats::ScavengerStats;
 use crate::sync::Ordering;
@@ -325,12 +327,13 @@ impl<'a> Copier<'a> {
     /// referent, and whether that was in the collection set.
     #[inline(always)]
     fn update(&mut self, slot: Slot) -> Option<(ObjectRef, bool)> {
-        let target = self.regions.decode(slot.load())?;
+        let word = slot.load();
+        let target = self.regions.decode(word)?;
         if !self.regions.state_at(target.address()).any(State::EVACUATING) {
             return Some((target, false));
         }
         let moved = self.forward(target);
-        slot.store(moved.to_word());
+        slot.redirect(word, moved);
         Some((moved, true))
     }
 
@@ -349,7 +352,7 @@ impl<'a> Copier<'a> {
         }
         if let Some(far) = slots.get(index + 2 * LOOKAHEAD) {
             far.address().prefetch();
-            Address(slots[index + LOOKAHEAD].load()).prefetch();
+            Address(slots[index + LOOKAHEAD].load() & ADDRESS_BITS).prefetch();
         }
     }
 
@@ -358,12 +361,13 @@ impl<'a> Copier<'a> {
         for _ in 0..most {
             let Some(Pending(bits)) = self.stack.pop() else { return };
             // SAFETY: `discover` pushed a slot that refers to an object, and only this worker has it.
-            let (slot, target) = unsafe {
+            let (slot, word, target) = unsafe {
                 let slot = Slot::at(Address(bits & !1));
-                (slot, ObjectRef::at(Address(slot.load())))
+                let word = slot.load();
+                (slot, word, ObjectRef::at(Address(word & ADDRESS_BITS)))
             };
             let moved = self.forward(target);
-            slot.store(moved.to_word());
+            slot.redirect(word, moved);
             if bits & 1 != 0 {
                 self.remember(slot, moved);
             }

@@ -17,7 +17,7 @@ use super::lifecycle::Place;
 use super::mark::Grey;
 use super::phases::Step;
 use super::references::{Liveness, References};
-use super::roots::RootSet;
+use super::roots::{PauseRoots, RootSet};
 use super::{Dirty, Pause, Phase};
 use crate::object::{ObjectRef, Slot, Span, WORD, fill};
 use crate::space::{GROUPS, RegionIndex, SURVIVOR, Space, State, TENURE};
@@ -84,8 +84,9 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     collection_set.extend(&old);
     let into_old = enter_collection_set(space, &collection_set, &old);
     // Grey objects belong to the snapshot, so they are roots even if nothing reaches them any more.
+    let grey_roots = if shade { gc.cycle.grey_roots(regions) } else { PauseRoots::new(regions, []) };
     let mut grey = if shade { gc.cycle.take_grey() } else { Vec::new() };
-    grey.iter_mut().for_each(|grey| grey.visit(|slot| roots.push(slot)));
+    roots.extend(grey_roots.slots());
     space.old.open_survivor_space(survivor_bytes.div_ceil(regions.size()));
 
     let mut outcome = Outcome { slots: remembered.len() + into_old.len(), ..Outcome::default() };
@@ -109,7 +110,7 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     };
     let make = || Copier::new(&plan);
     let mut crew = Crew::new(&gc.gang, &make);
-    pin(&mut crew.leader, &plan, &pinned);
+    pin(&mut crew.leader, &plan, &pinned.objects().collect::<Vec<_>>());
     seed(&mut crew.leader, &plan, &remembered.dirty);
     let places: Vec<_> =
         std::iter::once(Place::Nursery).chain(old.iter().copied().map(Place::Region)).collect();
@@ -121,6 +122,7 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
     unsafe { gc.lifecycle.bury(gc, &places, |object| crew.leader.survivor(object)) };
 
     pause.begin(Step::Finish);
+    grey.iter_mut().flat_map(Grey::objects).zip(grey_roots.objects()).for_each(|(was, now)| *was = now);
     let (mut young_edges, mut retained) = (Vec::new(), Vec::new());
     let scavenger = &mut pause.stats.scavenger;
     for (index, mut worker) in crew.into_workers().enumerate() {

@@ -4,7 +4,7 @@
 //! during a mark greys its object. A pin is read with no mutator, so pins are read in the mark's first pause.
 
 use super::{is_dead, push_pruning, slot_of};
-use crate::collect::{HeapId, Inside};
+use crate::collect::{Collector, HeapId, Inside};
 use crate::object::{ObjectRef, Slot};
 use crate::space::{RegionIndex, Regions, State};
 use crate::sync::{Arc, AtomicUsize};
@@ -19,13 +19,20 @@ pub(crate) struct RootCell {
 
 impl RootCell {
     /// The collector does not know of it yet.
-    pub fn new(heap: HeapId, object: ObjectRef, pins: bool) -> Arc<Self> {
-        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins, finalizing: false, heap })
+    pub fn new(gc: &Collector, object: ObjectRef, pins: bool) -> Arc<Self> {
+        let word = AtomicUsize::new(gc.space.memory.regions.encode(object));
+        Arc::new(Self { word, pins, finalizing: false, heap: gc.id })
     }
 
     /// The same, for a dead object whose finalizer is due.
-    pub fn for_finalizer(heap: HeapId, object: ObjectRef) -> Arc<Self> {
-        Arc::new(Self { word: AtomicUsize::new(object.to_word()), pins: false, finalizing: true, heap })
+    pub fn for_finalizer(gc: &Collector, object: ObjectRef) -> Arc<Self> {
+        let word = AtomicUsize::new(gc.space.memory.regions.encode(object));
+        Arc::new(Self { word, pins: false, finalizing: true, heap: gc.id })
+    }
+
+    /// Tells a weak cell where its object has moved to.
+    pub fn follow(&self, object: ObjectRef) {
+        self.slot().redirect(self.slot().load(), object);
     }
 
     #[inline]
@@ -36,10 +43,10 @@ impl RootCell {
     /// The object of a strong root, for a mutator of its heap.
     #[inline]
     pub fn read(&self, inside: Inside<'_>) -> ObjectRef {
-        let word = self.slot().load();
-        inside.shade(word);
         // SAFETY: a strong root is made with an object, which the collector keeps valid.
-        unsafe { ObjectRef::from_word(word).unwrap_unchecked() }
+        let object = unsafe { self.slot().read().unwrap_unchecked() };
+        inside.shade(object);
+        object
     }
 }
 
