@@ -11,7 +11,7 @@ pub(crate) use std::sync::atomic::{
     AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
 pub(crate) use std::sync::{Arc, MutexGuard, Weak};
-pub(crate) use std::thread::{JoinHandle, yield_now};
+pub(crate) use std::thread::{JoinHandle, ThreadId, yield_now};
 
 /// A mutex without poisoning: a panic inside the collector aborts, so no broken state is ever seen.
 #[derive(Debug, Default)]
@@ -131,9 +131,13 @@ pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io
     std::thread::Builder::new().name(name.to_owned()).spawn(with_these_hooks!(body))
 }
 
+pub(crate) fn current_thread() -> ThreadId {
+    std::thread::current().id()
+}
+
 /// User code on one of the heap's own threads may be what drops the heap.
 pub(crate) fn join_unless_current(thread: JoinHandle<()>) {
-    if thread.thread().id() != std::thread::current().id() {
+    if thread.thread().id() != current_thread() {
         thread.join().expect("the heap's threads catch or abort on panics");
     }
 }

@@ -6,7 +6,8 @@ use super::cycle::{MAX_SLICE, Slice};
 use super::scavenge::Young;
 use super::{Collector, Inside, Phase};
 use crate::stats::Cause;
-use crate::sync::{self, AtomicBool, Condvar, JoinHandle, Mutex, Ordering};
+use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::threads::Daemon;
 
 /// How often the thread looks for a free core while there is work, and for idleness while there is none.
 const BUSY_TICK: Duration = Duration::from_millis(2);
@@ -16,13 +17,6 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 const QUIET_BYTES: u64 = 256 << 10;
 /// A smaller heap is not worth a thread to shrink it.
 const MIN_TO_SHRINK: usize = 8 << 20;
-
-#[derive(Default)]
-struct Mailbox {
-    thread: Option<JoinHandle<()>>,
-    woken: bool,
-    shut_down: bool,
-}
 
 struct Idleness {
     /// When the allocation clock last moved on, and where to.
@@ -38,10 +32,8 @@ struct Idleness {
 }
 
 pub(super) struct Background {
-    mailbox: Mutex<Mailbox>,
-    wake: Condvar,
-    /// Hints, so relaxed: the thread exists, and it found a free core when it last looked.
-    started: AtomicBool,
+    pub thread: Daemon,
+    /// The thread found a free core when it last looked. A hint, so relaxed.
     has_a_core: AtomicBool,
     idleness: Mutex<Idleness>,
 }
@@ -50,9 +42,7 @@ impl Background {
     pub fn new(has_a_core: bool) -> Self {
         let now = Instant::now();
         Self {
-            mailbox: Mutex::default(),
-            wake: Condvar::default(),
-            started: AtomicBool::new(false),
+            thread: Daemon::default(),
             has_a_core: AtomicBool::new(has_a_core),
             idleness: Mutex::new(Idleness {
                 since: now,
@@ -68,25 +58,6 @@ impl Background {
     pub fn has_a_core(&self) -> bool {
         self.has_a_core.load(Ordering::Relaxed)
     }
-
-    /// False when it is time to end.
-    fn sleep(&self, time: Duration) -> bool {
-        let mut mailbox = self.mailbox.lock();
-        if !mailbox.woken && !mailbox.shut_down && !time.is_zero() {
-            mailbox = self.wake.wait_for(mailbox, time).0;
-        }
-        mailbox.woken = false;
-        !mailbox.shut_down
-    }
-
-    pub fn shut_down(&self) {
-        let mut mailbox = self.mailbox.lock();
-        mailbox.shut_down = true;
-        let thread = mailbox.thread.take();
-        drop(mailbox);
-        self.wake.notify_one();
-        thread.into_iter().for_each(sync::join_unless_current);
-    }
 }
 
 impl Collector {
@@ -99,7 +70,7 @@ impl Collector {
 
     /// Starts the thread once the heap is large enough to be worth shrinking.
     pub(super) fn watch_for_idleness(&self) {
-        if !self.background.started.load(Ordering::Relaxed) && self.can_shrink() {
+        if !self.background.thread.has_started() && self.can_shrink() {
             self.signal_background();
         }
     }
@@ -109,19 +80,13 @@ impl Collector {
     }
 
     fn signal_background(&self) {
-        let background = &self.background;
-        if !self.settings.concurrent {
-            return;
+        // Without the thread, allocation does all the work.
+        if self.settings.concurrent {
+            self.background.thread.signal("coppice-marker", || {
+                let gc = self.share();
+                move || gc.run_background()
+            });
         }
-        let mut mailbox = background.mailbox.lock();
-        mailbox.woken = true;
-        if !mailbox.shut_down && !background.started.swap(true, Ordering::Relaxed) {
-            let gc = self.share();
-            // Without the thread, allocation does all the work, as when it is switched off.
-            mailbox.thread = sync::spawn("coppice-marker", move || gc.run_background()).ok();
-        }
-        drop(mailbox);
-        background.wake.notify_one();
     }
 
     /// Threads that are in the heap, or waiting at a safepoint to go on.
@@ -134,7 +99,7 @@ impl Collector {
     fn run_background(&self) {
         let thread = self.register("the background marker".to_owned());
         let mut nap = Duration::ZERO;
-        while self.background.sleep(nap) {
+        while self.background.thread.sleep(nap) {
             // On a core that a mutator needs, this thread would be a pause of a whole time slice.
             let has_a_core = self.busy_threads() < self.settings.cores;
             self.background.has_a_core.store(has_a_core, Ordering::Relaxed);

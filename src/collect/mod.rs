@@ -75,7 +75,7 @@ use crate::object::{Tagging, TypeDescriptor};
 use crate::output::Journal;
 use crate::space::Space;
 use crate::sync::{Arc, AtomicU64, Event, Mutex, Ordering, Weak};
-use crate::threads::{Gang, World};
+use crate::threads::{self, Gang, World};
 
 /// Tells heaps apart, even one that has reused a dropped heap's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,7 +141,7 @@ impl Collector {
             cycle: Default::default(),
             history: Default::default(),
             lifecycle: Default::default(),
-            finalizer: finalizer::Finalizer::new(&settings, Weak::clone(this)),
+            finalizer: finalizer::Finalizer::with_settings(&settings, Weak::clone(this)),
             exhaustion: Default::default(),
             enqueued: Event::default(),
             types: Mutex::default(),
@@ -170,18 +170,14 @@ impl Collector {
 
     /// Ends the heap's threads and drops the values that its objects own. No thread may enter again.
     pub fn shut_down(&self) {
-        if !self.finalizer.start_closing() {
-            return;
-        }
-        self.background.shut_down();
-        self.gang.shut_down();
-        self.world.for_each(|thread| {
-            // SAFETY: the last handle is gone, so no thread is in the heap or can enter it.
-            let mut local = std::mem::take(unsafe { thread.local() });
-            self.lifecycle.adopt(&mut local.watched);
+        threads::shut_down(&self.finalizer, &self.background.thread, &self.gang, || {
+            self.world.for_each(|thread| {
+                // SAFETY: the last handle is gone, so no thread is in the heap or can enter it.
+                let mut local = std::mem::take(unsafe { thread.local() });
+                self.lifecycle.adopt(&mut local.watched);
+            });
+            // SAFETY: as above.
+            unsafe { self.lifecycle.bury_all(self) };
         });
-        // SAFETY: as above.
-        unsafe { self.lifecycle.bury_all(self) };
-        self.finalizer.close();
     }
 }

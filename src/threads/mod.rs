@@ -1,10 +1,16 @@
-//! Stopping mutators, and sharing a pause's work. Nothing here knows about objects.
+//! Stopping mutators, sharing a pause's work, and the heap's own threads. Nothing here knows about objects.
 
 mod crew;
+mod daemon;
+mod executor;
 mod gang;
 mod safepoint;
+mod shutdown;
 mod termination;
 
 pub(crate) use crew::{Crew, Worker};
+pub(crate) use daemon::Daemon;
+pub(crate) use executor::{Executor, Host, Mode};
 pub(crate) use gang::Gang;
 pub(crate) use safepoint::{Stopped, Thread, World};
+pub(crate) use shutdown::shut_down;
