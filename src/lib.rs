@@ -23,6 +23,7 @@
 //! | create a heap and enter it | [`Config`], [`Heap`], [`Mutator`] |
 //! | define objects | [`Trace`](trait@Trace), [`Field`], [`Plain`] |
 //! | allocate and use them | [`Mutator::alloc`] and its kin, [`Gc`], [`GcVec`] |
+//! | mix references with numbers | [`Value`], [`ValueField`], [`ValueStack`], [`ValueRoot`] |
 //! | keep them across safepoints | [`Scope`], [`RootStack`], [`Root`] |
 //! | wait without holding up collections | [`Mutator::blocking`], [`Mutex`] |
 //! | refer to objects weakly | [`Weak`], [`Soft`], [`Phantom`], [`Ephemeron`], [`WeakMap`], [`InternTable`], [`WeakRoot`] |
@@ -75,9 +76,9 @@ pub mod raw;
 mod api;
 
 pub use api::{
-    Ephemeron, Field, Finalize, Gc, GcVec, Heap, Init, InternTable, Local, Mutator, Mutex, Object, Phantom,
-    Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace, Untyped, Var, Weak, WeakMap,
-    WeakRoot, Zeroed,
+    Encoding, Ephemeron, Field, Finalize, Gc, GcVec, Heap, Init, InternTable, Local, LowBits, Mutator, Mutex,
+    NanBoxing, Object, Phantom, Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace, Untyped,
+    Value, ValueField, ValueRoot, ValueStack, Var, Weak, WeakMap, WeakRoot, Zeroed,
 };
 pub use collect::{AllocError, Site};
 pub use config::{Config, ConfigError};

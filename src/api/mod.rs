@@ -8,8 +8,11 @@
 //! 3. A [`Field`] cannot be built, moved or cloned by safe code, so it exists only inside an object.
 //! 4. Everything else in an object is `Send + Sync + 'static`, which no `Gc` or `Field` is. So a reference
 //!    cannot hide from the collector, and `Drop` code cannot reach one.
+//!
+//! What these say of a `Gc` and a `Field` also holds of a [`Value`] and a [`ValueField`].
 
 mod alloc;
+mod encoding;
 mod field;
 mod finalize;
 mod gc;
@@ -23,12 +26,16 @@ mod plain;
 mod root;
 mod scope;
 mod sites;
+mod stack;
 mod trace;
+mod value;
 mod vec;
 mod weak;
 mod weak_tables;
+mod word;
 
-pub use field::Field;
+pub use encoding::{Encoding, LowBits, NanBoxing};
+pub use field::{Field, ValueField};
 pub use finalize::Finalize;
 pub use gc::Gc;
 pub use heap::Heap;
@@ -37,9 +44,11 @@ pub use mutator::Mutator;
 pub use object::{Object, Untyped};
 pub use pin::Pinned;
 pub use plain::Plain;
-pub use root::{Root, RootStack};
+pub use root::{Root, ValueRoot};
 pub use scope::{Local, Scope, Var};
+pub use stack::{RootStack, ValueStack};
 pub use trace::{Init, Slots, Trace, Zeroed};
+pub use value::Value;
 pub use vec::GcVec;
 pub use weak::{Ephemeron, Phantom, ReferenceQueue, Soft, Weak, WeakRoot};
 pub use weak_tables::{InternTable, WeakMap};

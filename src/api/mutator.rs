@@ -53,6 +53,13 @@ impl Mutator {
         self.0.safepoint();
     }
 
+    /// Whether [`Self::safepoint`] has work to do. A loop that holds many [`Gc`]s can poll with this, at the
+    /// same cost, and put them away only when it must.
+    #[inline(always)]
+    pub fn is_safepoint_due(&self) -> bool {
+        self.inside().thread.needs_safepoint()
+    }
+
     /// Runs `body` outside the heap, so that collections need not wait for it. Use it for I/O, sleeping,
     /// joining and waiting for locks. `body` may enter this or another heap.
     ///

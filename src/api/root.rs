@@ -3,14 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::field::typed;
-use super::{Gc, Mutator};
-use crate::collect::{RootCell, StackCell};
-use crate::object::ObjectRef;
-use crate::sync::{Arc, AtomicUsize, Ordering};
+use super::word::Word;
+use super::{Encoding, Gc, Mutator, NanBoxing, Untyped, Value};
+use crate::collect::RootCell;
+use crate::sync::Arc;
 
 /// Invariant in `T`, and `Send` and `Sync` whatever `T` is: only a mutator can get at the object.
-type Marker<T> = PhantomData<fn(*mut T)>;
+pub(super) type Marker<T> = PhantomData<fn(*mut T)>;
 
 /// Keeps one object alive until it and its clones are dropped.
 ///
@@ -22,6 +21,13 @@ impl Mutator {
     /// Roots an object for as long as the result lives.
     pub fn root<T: ?Sized>(&self, object: Gc<'_, T>) -> Root<T> {
         Root(self.inside().new_root(Gc::to_raw(object), false), PhantomData)
+    }
+
+    /// Keeps a value for as long as the result lives.
+    pub fn root_value<E: Encoding>(&self, value: Value<'_, E>) -> ValueRoot<E> {
+        let kept =
+            value.as_object().map_or(Kept::Word(value.to_word()), |object| Kept::Object(self.root(object)));
+        ValueRoot(kept, PhantomData)
     }
 }
 
@@ -61,107 +67,46 @@ impl<T: ?Sized> fmt::Debug for Root<T> {
     }
 }
 
-/// A growable stack of roots, for an interpreter's or a coroutine's values.
-///
-/// It may move between threads and outlive the heap. Stores need no barrier. A stack that has not changed
-/// since its objects became old costs scavenges nothing. Its methods panic if `m` is in another heap.
+/// A [`Root`] for a [`Value`]. It costs nothing unless the value is a reference.
 ///
 /// ```
-/// # use coppice_gc::RootStack;
-/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
-/// let mut stack = RootStack::<str>::new(m);
-/// stack.push(m, m.alloc_str("operand").unwrap());
-/// m.collect(coppice_gc::CollectionKind::Scavenge);
-/// assert_eq!(stack.pop(m).as_deref(), Some("operand"));
-/// # });
+/// # use coppice_gc::Value;
+/// # let heap = coppice_gc::Heap::new(Default::default()).unwrap();
+/// let answer = heap.enter(|m| m.root_value(Value::float(42.0)));
+/// std::thread::spawn(move || heap.enter(|m| assert_eq!(answer.get(m).as_float(), Some(42.0)))).join().unwrap();
 /// ```
-pub struct RootStack<T: ?Sized>(Arc<StackCell>, Marker<T>);
+pub struct ValueRoot<E = NanBoxing>(Kept, Marker<E>);
 
-impl<T: ?Sized> RootStack<T> {
-    /// An empty stack for the heap that `m` is in.
-    pub fn new(m: &Mutator) -> Self {
-        Self(m.inside().new_root_stack(), PhantomData)
-    }
+#[derive(Clone)]
+enum Kept {
+    Object(Root<Untyped>),
+    Word(usize),
+}
 
-    #[inline(always)]
-    fn words(&self) -> &[AtomicUsize] {
-        // SAFETY: `self` is the stack's handle.
-        unsafe { self.0.words() }
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    fn words_mut(&mut self, m: &Mutator) -> &mut Vec<AtomicUsize> {
-        m.as_raw().check_heap(self.0.heap);
-        // SAFETY: `self` is the stack's only handle, and `m` is in its heap.
-        unsafe { self.0.words_mut(m.inside()) }
-    }
-
-    /// Sets what [`inspect`](crate::inspect) calls these roots.
-    #[track_caller]
-    pub fn set_label(&self, m: &Mutator, label: &str) {
-        m.as_raw().check_heap(self.0.heap);
-        m.inside().label_root(&self.0, label);
-    }
-
-    /// The number of objects on it.
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.words().len()
-    }
-
-    /// Whether there are none.
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.words().is_empty()
-    }
-
-    /// The object at `index` from the bottom, if the stack is that high.
-    #[inline]
-    #[track_caller]
-    pub fn get<'m>(&self, m: &'m Mutator, index: usize) -> Option<Gc<'m, T>> {
-        m.as_raw().check_heap(self.0.heap);
-        // SAFETY: the collector keeps the words valid, and only a `T` is ever stored. Relaxed: pauses are
-        // ordered by the safepoint handshake.
-        unsafe { typed(m, ObjectRef::from_word(self.words().get(index)?.load(Ordering::Relaxed))) }
-    }
-
-    /// Replaces the object at `index` from the bottom.
+impl<E: Encoding> ValueRoot<E> {
+    /// The value.
     ///
     /// # Panics
-    /// If the stack is not that high.
+    /// If it is a reference, and `m` is in another heap.
     #[inline]
     #[track_caller]
-    pub fn set(&mut self, m: &Mutator, index: usize, object: Gc<'_, T>) {
-        self.words_mut(m)[index] = Gc::to_raw(object).to_word().into();
-    }
-
-    /// Adds an object on top.
-    #[inline]
-    #[track_caller]
-    pub fn push(&mut self, m: &Mutator, object: Gc<'_, T>) {
-        self.words_mut(m).push(Gc::to_raw(object).to_word().into());
-    }
-
-    /// Removes the top object.
-    #[inline]
-    #[track_caller]
-    pub fn pop<'m>(&mut self, m: &'m Mutator) -> Option<Gc<'m, T>> {
-        let top = self.get(m, self.len().checked_sub(1)?);
-        self.words_mut(m).pop();
-        top
-    }
-
-    /// Removes all but the bottom `len` objects.
-    #[inline]
-    #[track_caller]
-    pub fn truncate(&mut self, m: &Mutator, len: usize) {
-        self.words_mut(m).truncate(len);
+    pub fn get<'m>(&self, m: &'m Mutator) -> Value<'m, E> {
+        match &self.0 {
+            Kept::Object(root) => root.get(m).into(),
+            // SAFETY: it came from a value that is no reference.
+            &Kept::Word(word) => unsafe { Value::from_word(word) },
+        }
     }
 }
 
-impl<T: ?Sized> fmt::Debug for RootStack<T> {
+impl<E> Clone for ValueRoot<E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<E> fmt::Debug for ValueRoot<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RootStack").field("len", &self.len()).finish_non_exhaustive()
+        f.debug_struct("ValueRoot").finish_non_exhaustive()
     }
 }

@@ -12,4 +12,5 @@ mod sources;
 mod support;
 mod threads;
 mod unwinding;
+mod values;
 mod vec;
