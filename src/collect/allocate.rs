@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::{Collector, Dirty, Inside, Phase};
 use crate::object::{Address, ObjectRef, Span, Special, TypeDescriptor};
 use crate::space::{State, Usage};
-use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 const FIRST_TLH: usize = 1024;
 /// Freeing a larger object clears too much of the side tables for a pause, so a sweep does it.
@@ -293,14 +293,7 @@ impl Inside<'_> {
             if reserved.is_none() {
                 memory.log_bits.fill_blocks(extent, true);
             }
-            if cycle.phase() == Phase::Marking {
-                memory.next_marks().set(extent.start);
-                rare!(LargeBornDuringMark);
-            }
-            delay!(PublishLarge);
-            // Release: it has no header yet, so `resolve_unmarked` must never see it valid but unmarked.
-            fence(Ordering::Release);
-            memory.finished_marks().set(extent.start);
+            memory.make_large_valid(extent.start, cycle.phase() == Phase::Marking);
             meters.born_old.fetch_add(bytes, Ordering::Relaxed);
         }
         Some((extent.start, reserved.is_some(), bytes))

@@ -233,21 +233,20 @@ impl Inside<'_> {
     /// Keeps `object` alive through the running mark, if there is one.
     #[inline]
     pub fn shade(self, object: ObjectRef) {
-        let Collector { space, cycle, .. } = self.gc;
-        if cycle.phase() == Phase::Marking
-            && self.thread.regions.state_at(object.address()).any(State::OLD)
-            && !space.memory.next_marks().get(object.address())
-        {
-            self.with_local(|local| {
-                local.snapshot.push(object);
-                if local.snapshot.len() == BATCH {
-                    cycle.push_grey([Grey::Objects(std::mem::replace(
-                        &mut local.snapshot,
-                        Vec::with_capacity(BATCH),
-                    ))]);
-                }
-            });
+        if self.gc.cycle.progress.is_white(&self.gc.space.memory, object) {
+            self.grey(object);
         }
+    }
+
+    #[inline]
+    pub(super) fn grey(self, object: ObjectRef) {
+        self.with_local(|local| {
+            local.snapshot.push(object);
+            if local.snapshot.len() == BATCH {
+                let batch = std::mem::replace(&mut local.snapshot, Vec::with_capacity(BATCH));
+                self.gc.cycle.push_grey([Grey::Objects(batch)]);
+            }
+        });
     }
 
     /// Stores `value(index)` into each slot of `slots`, with the barrier; from the last if `backwards`.

@@ -16,12 +16,13 @@ use super::conservative::ObjectStarts;
 use super::mark::{Grey, Marker};
 use super::phases::Step;
 use super::policy::Policy;
-use super::references::{Discovered, References, Stage};
+use super::progress::{Phase, Progress, Stage};
+use super::references::{Discovered, References};
 use super::roots::PauseRoots;
 use super::{Collector, Inside, Pause, RootScope};
 use crate::object::{ObjectRef, Slot, Span, WORD};
 use crate::space::{Recorder, RegionIndex, Regions, Space, State, Usage};
-use crate::sync::{AbortOnPanic, AtomicI64, AtomicU8, AtomicU64, AtomicUsize, Mutex, Ordering, fence};
+use crate::sync::{AbortOnPanic, AtomicI64, AtomicU64, AtomicUsize, Mutex, Ordering};
 use crate::threads::Worker;
 
 /// Work below this is not worth setting up a slice for.
@@ -32,13 +33,6 @@ pub(super) const MAX_SLICE: usize = 16 << 10;
 const SCAN_WORDS: usize = 8 << 10;
 /// The work of scanning a piece of unscanned memory, apart from its slots.
 pub(super) const SCAN_WORK: usize = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Phase {
-    Idle,
-    Marking,
-    Sweeping,
-}
 
 /// Old memory whose references no remembered set has seen. No partial collection runs while any is left.
 pub(super) enum Unscanned {
@@ -79,17 +73,15 @@ pub(super) struct Marked {
     pub time: Duration,
 }
 
-/// The atomics are relaxed. Marking starts and ends in pauses, and the rest only steers.
+/// The atomics are relaxed: they change in pauses, or only steer.
 #[derive(Default)]
 pub(crate) struct Cycle {
-    phase: AtomicU8,
+    pub(super) progress: Progress,
     /// Cycles that have ended, or that a full collection has overtaken.
     ended: AtomicU64,
     queues: Mutex<Queues>,
     /// Locked before `queues`.
     references: Mutex<References>,
-    /// A copy of their stage, for mutators.
-    stage: AtomicU8,
     /// Soft references below this age are strong.
     soft_age: AtomicUsize,
     starts: Mutex<ObjectStarts>,
@@ -102,20 +94,12 @@ pub(crate) struct Cycle {
 impl Cycle {
     #[inline]
     pub fn phase(&self) -> Phase {
-        match self.phase.load(Ordering::Relaxed) {
-            0 => Phase::Idle,
-            1 => Phase::Marking,
-            _ => Phase::Sweeping,
-        }
-    }
-
-    fn set_phase(&self, phase: Phase) {
-        self.phase.store(phase as u8, Ordering::Relaxed);
+        self.progress.phase()
     }
 
     #[inline]
     pub(super) fn stage(&self) -> Stage {
-        Stage::ALL[usize::from(self.stage.load(Ordering::Relaxed))]
+        self.progress.stage()
     }
 
     /// Whether old objects may move. Past its first stage, a mark keeps tables of their addresses.
@@ -136,10 +120,7 @@ impl Cycle {
     pub(super) fn resolve_unmarked(&self, space: &Space, word: usize) -> Option<ObjectRef> {
         let regions = space.memory.regions;
         let address = regions.mark_address(regions.contain(word)?);
-        let valid = space.memory.finished_marks().get(address);
-        // Acquire: a large object that another thread is making is marked before it is valid.
-        fence(Ordering::Acquire);
-        if !valid || space.memory.next_marks().get(address) || self.stage().is_clearing() {
+        if !space.memory.is_valid_and_unmarked(address) || self.stage().is_clearing() {
             None
         } else {
             self.starts.lock().resolve(space, word, State::OLD)
@@ -232,7 +213,7 @@ impl Cycle {
         queues.grey.extend(rooted.into_iter().map(Grey::Roots));
         queues.grey.extend(roots.slots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
         queues.marked = Marked::default();
-        self.set_phase(Phase::Marking);
+        self.progress.set_phase(Phase::Marking);
         pause.stats.started_mark = true;
     }
 
@@ -240,22 +221,25 @@ impl Cycle {
     pub(super) fn close(&self, pause: &mut Pause<'_>, budget: Duration) {
         let gc = pause.gc;
         let (space, memory) = (&gc.space, &gc.space.memory);
-        loop {
-            pause.begin(if self.stage() == Stage::Trace { Step::Mark } else { Step::References });
+        let finish = |stage| {
+            pause.begin(if stage == Stage::Trace { Step::Mark } else { Step::References });
             while !self.is_mark_done() {
                 if pause.started.elapsed() > budget {
-                    rare!(MarkOverran);
-                    pause.stats.overran = true;
-                    return;
+                    return false;
                 }
                 self.mark_some(pause.leader, MIN_SLICE, &|| false);
             }
+            true
+        };
+        let advance = || {
             let mut references = self.references.lock();
             references.set_places(gc.lifecycle.old_places());
-            if !references.advance(gc) {
-                break;
-            }
-            self.stage.store(references.stage as u8, Ordering::Relaxed);
+            references.advance(gc).then_some(references.stage)
+        };
+        if !self.progress.run_stages(finish, advance) {
+            rare!(MarkOverran);
+            pause.stats.overran = true;
+            return;
         }
         pause.begin(Step::Finish);
         self.take_references().finish(pause);
@@ -264,7 +248,7 @@ impl Cycle {
         let mut unswept: Vec<_> = memory.regions_with(State::OLD).collect();
         unswept.reverse();
         gc.policy.lock().after_mark(self.marked(), gc.external.outstanding());
-        self.set_phase(Phase::Sweeping);
+        self.progress.set_phase(Phase::Sweeping);
         if unswept.is_empty() {
             self.end();
         }
@@ -272,12 +256,12 @@ impl Cycle {
     }
 
     fn end(&self) {
-        self.set_phase(Phase::Idle);
+        self.progress.set_phase(Phase::Idle);
         self.ended.fetch_add(1, Ordering::Relaxed);
     }
 
     fn take_references(&self) -> References {
-        self.stage.store(Stage::Trace as u8, Ordering::Relaxed);
+        self.progress.set_stage(Stage::Trace);
         *self.starts.lock() = ObjectStarts::default();
         std::mem::take(&mut self.references.lock())
     }

@@ -8,8 +8,8 @@ use std::cell::RefCell;
 use super::conservative::ObjectStarts;
 use super::mutator::MutatorState;
 use super::pause::{complain, retire_tlh};
-use super::references::Stage;
-use super::{Collector, Inside, MutatorThread, Phase};
+use super::progress::Stage;
+use super::{Collector, Inside, MutatorThread};
 use crate::object::{ObjectRef, Slot};
 use crate::space::State;
 use crate::threads::Stopped;
@@ -63,13 +63,8 @@ impl Halt<'_> {
         object.filter(|&object| !self.is_condemned(object))
     }
 
-    /// Whether the running mark is clearing the references to this object, and only has yet to get to some.
     pub(super) fn is_condemned(&self, object: ObjectRef) -> bool {
-        let Collector { cycle, space, .. } = self.gc;
-        cycle.phase() == Phase::Marking
-            && cycle.stage().is_clearing()
-            && space.memory.regions.state_at(object.address()).any(State::OLD)
-            && !space.memory.next_marks().get(object.address())
+        self.gc.cycle.progress.is_condemned(&self.gc.space.memory, object)
     }
 
     pub(super) fn is_past_revival(&self, object: ObjectRef) -> bool {

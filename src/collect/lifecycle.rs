@@ -4,9 +4,10 @@
 use super::barrier::BATCH;
 use super::finalizer::{FinalizeFn, Remains};
 use super::monitors::MonitorEntry;
-use super::{Collector, Inside, Phase, RootCell};
+use super::progress::Stage;
+use super::{Collector, Inside, RootCell};
 use crate::object::ObjectRef;
-use crate::space::{RegionIndex, Regions, State};
+use crate::space::{RegionIndex, Regions};
 use crate::sync::{Arc, Mutex};
 
 pub(crate) enum What {
@@ -250,10 +251,7 @@ impl Inside<'_> {
         objects.dedup();
         // One that a mark is reviving, or is about to, is left out until the mark has ended.
         let condemned = |object: ObjectRef| {
-            cycle.phase() == Phase::Marking
-                && cycle.stage() > super::references::Stage::Ephemerons
-                && self.thread.regions.state_at(object.address()).any(State::OLD)
-                && !space.memory.next_marks().get(object.address())
+            cycle.progress.is_white(&space.memory, object) && cycle.stage() > Stage::Ephemerons
         };
         objects
             .into_iter()

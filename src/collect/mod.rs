@@ -48,6 +48,7 @@ mod phases;
 mod policy;
 mod probe;
 mod profiler;
+mod progress;
 mod references;
 mod roots;
 mod sampler;
@@ -56,7 +57,6 @@ mod sweep;
 
 pub use allocate::AllocError;
 pub(crate) use barrier::Dirty;
-pub(crate) use cycle::Phase;
 pub(crate) use halt::Halt;
 pub(crate) use lifecycle::What;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
@@ -64,6 +64,7 @@ pub(crate) use mutator::{Inside, MutatorThread};
 pub(crate) use pause::Pause;
 pub(crate) use policy::ExternalBytes;
 pub use profiler::Site;
+pub(crate) use progress::Phase;
 pub(crate) use roots::{Frame, RangeCell, RootCell, RootGroup, RootScope, StackCell};
 pub use roots::{RootKind, RootSource};
 

@@ -15,9 +15,10 @@
 use super::ephemerons::{Waiter, WaitingEphemerons};
 use super::finalizer::Finalization;
 use super::lifecycle::{Class, Place, Watch, What};
-use super::{Collector, Inside, Pause, Phase};
+use super::progress::Stage;
+use super::{Collector, Inside, Pause};
 use crate::object::{ObjectRef, ReferenceObject, Slot, Special};
-use crate::space::{Regions, RememberedSlot, State};
+use crate::space::{Regions, RememberedSlot};
 use crate::stats::{ReferenceCounts, ReferenceStats};
 use crate::sync::{AtomicBool, Ordering};
 use crate::threads::{Crew, Worker};
@@ -26,25 +27,6 @@ use crate::threads::{Crew, Worker};
 pub(super) const MAX_SOFT_AGE: usize = 32;
 /// The work of one entry, in objects marked.
 const ENTRY_WORK: usize = 2;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stage {
-    #[default]
-    Trace,
-    Ephemerons,
-    Clear,
-    Revive,
-    ClearLate,
-}
-
-impl Stage {
-    pub const ALL: [Self; 5] = [Self::Trace, Self::Ephemerons, Self::Clear, Self::Revive, Self::ClearLate];
-
-    /// Nothing more is marked during such a stage.
-    pub fn is_clearing(self) -> bool {
-        matches!(self, Self::Clear | Self::ClearLate)
-    }
-}
 
 /// A collection's view of which objects are alive.
 pub(super) trait Liveness {
@@ -357,17 +339,7 @@ impl Inside<'_> {
     /// Makes a valid object that was only weakly reachable safe to use, unless a mark has condemned it.
     #[inline]
     pub(super) fn revive(self, object: ObjectRef) -> Option<ObjectRef> {
-        let Collector { cycle, space, .. } = self.gc;
-        delay!(WeakRead);
-        if cycle.phase() == Phase::Marking && self.thread.regions.state_at(object.address()).any(State::OLD) {
-            if cycle.stage().is_clearing() {
-                rare!(WeakReadWhileClearing);
-                return space.memory.next_marks().get(object.address()).then_some(object);
-            }
-            rare!(WeakReadGreyed, !space.memory.next_marks().get(object.address()));
-            self.shade(object);
-        }
-        Some(object)
+        self.gc.cycle.progress.revive(&self.gc.space.memory, object, || self.grey(object))
     }
 
     /// Links cleared references into their queues.

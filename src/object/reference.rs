@@ -258,6 +258,13 @@ impl Slot {
         self.atomic().store(word, Ordering::Release);
     }
 
+    /// Has no barrier. Either way it returns what the slot held.
+    #[inline(always)]
+    pub(crate) fn compare_exchange(self, current: usize, new: usize) -> Result<usize, usize> {
+        // Acquire and release: as for `load` and `store`.
+        self.atomic().compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire)
+    }
+
     /// Makes the slot, which holds the reference `word`, refer to `object` under the same tag.
     #[inline(always)]
     pub(crate) fn redirect(self, word: usize, object: ObjectRef) {

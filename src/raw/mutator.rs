@@ -201,8 +201,7 @@ impl RawMutator {
         new: usize,
     ) -> Result<usize, usize> {
         self.0.barrier(slot);
-        // Acquire and release: as for a slot's loads and stores.
-        slot.atomic().compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire)
+        slot.compare_exchange(current, new)
     }
 
     /// Stores `value` in `count` slots, with the barrier.

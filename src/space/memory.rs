@@ -9,7 +9,7 @@ use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State, Usage};
 use crate::config::Settings;
 use crate::object::{Address, Span, Tagging, WORD};
 use crate::os::{HUGE_PAGE, Mapping};
-use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
+use crate::sync::{AtomicBool, AtomicU8, AtomicUsize, Mutex, Ordering, fence};
 
 /// Fills freed memory under `COPPICE_VERIFY`. As a header or a reference it faults.
 const POISON: u64 = 0xDEAD_DEAD_DEAD_DEA0;
@@ -40,7 +40,10 @@ impl Memory {
         let count = reserved / size;
         let heap = Mapping::reserve(reserved, size.max(HUGE_PAGE))?;
         let bitmap_bytes = (reserved / BLOCK * WORD).next_multiple_of(HUGE_PAGE);
-        let tables = Mapping::reserve(3 * bitmap_bytes + count * (size_of::<RegionInfo>() + 1), HUGE_PAGE)?;
+        let tables = Mapping::reserve(
+            3 * bitmap_bytes + count * (size_of::<RegionInfo>() + size_of::<AtomicU8>()),
+            HUGE_PAGE,
+        )?;
 
         let base = Address(heap.base());
         let table = |index: usize| Address(tables.base() + index * bitmap_bytes);
@@ -104,6 +107,27 @@ impl Memory {
     /// The tables in which every word of an object that becomes old is set: it is armed, valid, and black.
     pub fn old_maps(&self, marking: bool) -> impl Iterator<Item = Bitmap> + Clone + use<> {
         [self.log_bits, self.finished_marks(), self.next_marks()].into_iter().take(2 + usize::from(marking))
+    }
+
+    /// Makes a large object that a mutator is creating valid, and black if a mark is running. It has no header
+    /// yet, so [`Self::is_valid_and_unmarked`] must never hold for it.
+    pub fn make_large_valid(&self, start: Address, marking: bool) {
+        if marking {
+            rare!(LargeBornDuringMark);
+            self.next_marks().set(start);
+        }
+        delay!(PublishLarge);
+        // Release: pairs with `is_valid_and_unmarked`.
+        fence(Ordering::Release);
+        self.finished_marks().set(start);
+    }
+
+    /// Whether a running mark has yet to reach a valid old object at `address`, which may be any word.
+    pub fn is_valid_and_unmarked(&self, address: Address) -> bool {
+        let valid = self.finished_marks().get(address);
+        // Acquire: pairs with `make_large_valid`.
+        fence(Ordering::Acquire);
+        valid && !self.next_marks().get(address)
     }
 
     pub fn swap_sides(&self) {

@@ -269,7 +269,7 @@ impl Regions {
     #[inline(always)]
     fn state_byte<'a>(self, region: RegionIndex) -> &'a AtomicU8 {
         // SAFETY: every index is that of a region of the reservation.
-        unsafe { &*(self.states + region.get()).as_ptr() }
+        unsafe { &*self.states.as_ptr::<AtomicU8>().add(region.get()) }
     }
 
     #[inline(always)]
