@@ -1,13 +1,9 @@
-//! Reserved address space whose pages are committed by first touch.
+//! Reserved address space on Unix, whose pages are committed by first touch.
 
 use std::io;
 use std::ops::Range;
 
-use memmap2::{MmapOptions, MmapRaw};
-
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
-/// The smallest page of any supported system, so touching at this stride misses none.
-const SMALL_PAGE: usize = 4096;
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 
 /// Zeroed anonymous memory, unmapped on drop.
 pub(crate) struct Mapping {
@@ -25,6 +21,17 @@ impl Mapping {
         let _ = map.advise(memmap2::Advice::NoHugePage);
         let base = map.as_mut_ptr().expose_provenance().next_multiple_of(align);
         Ok(Self { map, base })
+    }
+
+    /// Like [`Self::reserve`], but only what [`Self::grow_to`] has covered may be used.
+    pub fn reserve_growable(len: usize, align: usize) -> io::Result<Self> {
+        Self::reserve(len, align)
+    }
+
+    /// Makes all below `end` usable. Here it already is.
+    #[inline(always)]
+    pub fn grow_to(&self, _end: usize) -> io::Result<()> {
+        Ok(())
     }
 
     pub fn base(&self) -> usize {
@@ -45,34 +52,23 @@ impl Mapping {
         let _ = offset;
     }
 
-    /// Faults pages in now, by writing a zero to each.
-    ///
-    /// # Safety
-    /// The range lies in this mapping, and nobody else uses it or needs its contents.
-    pub unsafe fn touch(&self, range: Range<usize>) {
-        for page in range.step_by(SMALL_PAGE) {
-            // SAFETY: the caller owns the range.
-            unsafe { self.map.as_mut_ptr().add(self.offset(page)).write_volatile(0) };
-        }
-    }
-
     /// Gives the whole pages within `range` back. They keep their contents or become zero. The mapping
     /// is not split, so the kernel's count of mappings stays the same.
     ///
     /// # Safety
     /// As for [`Self::touch`].
     pub unsafe fn release(&self, range: Range<usize>) {
-        #[cfg(unix)]
-        {
-            // SAFETY: `sysconf` has no preconditions.
-            let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-            let (start, end) = (range.start.next_multiple_of(page), range.end / page * page);
-            if start < end {
-                let advice = memmap2::UncheckedAdvice::DontNeed;
-                // SAFETY: the caller does not need the contents. A refusal only leaves the pages resident.
-                let _ = unsafe { self.map.unchecked_advise_range(advice, self.offset(start), end - start) };
-            }
+        // On Apple's systems `DontNeed` only lowers the pages' priority.
+        #[cfg(target_vendor = "apple")]
+        let advice = UncheckedAdvice::Free;
+        #[cfg(not(target_vendor = "apple"))]
+        let advice = UncheckedAdvice::DontNeed;
+        // SAFETY: `sysconf` has no preconditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let (start, end) = (range.start.next_multiple_of(page), range.end / page * page);
+        if start < end {
+            // SAFETY: the caller does not need the contents. A refusal only leaves the pages resident.
+            let _ = unsafe { self.map.unchecked_advise_range(advice, self.offset(start), end - start) };
         }
-        let _ = range;
     }
 }

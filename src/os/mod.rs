@@ -1,15 +1,36 @@
 //! Everything that depends on the operating system or the processor.
 
+#[cfg_attr(windows, path = "mapping_windows.rs")]
 mod mapping;
 mod memory_limit;
 mod stack;
+mod stack_bounds;
 
 use std::fmt::Arguments;
 use std::io::Write;
+use std::ops::Range;
 
-pub(crate) use mapping::{HUGE_PAGE, Mapping};
+pub(crate) use mapping::Mapping;
 pub(crate) use memory_limit::memory_limit;
 pub(crate) use stack::{CAN_SCAN_STACK, scan_stack};
+pub(crate) use stack_bounds::thread_stack_base;
+
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+/// The smallest page of any supported system, so touching at this stride misses none.
+const SMALL_PAGE: usize = 4096;
+
+impl Mapping {
+    /// Faults pages in now, by writing a zero to each.
+    ///
+    /// # Safety
+    /// The range lies in the usable part of this mapping, and nobody else uses it or needs its contents.
+    pub unsafe fn touch(&self, range: Range<usize>) {
+        for page in range.step_by(SMALL_PAGE) {
+            // SAFETY: the caller owns the range.
+            unsafe { std::ptr::with_exposed_provenance_mut::<u8>(page).write_volatile(0) };
+        }
+    }
+}
 
 /// Writes a line to standard error in one piece. Unlike `eprintln!` it survives a closed stream.
 pub(crate) fn print_line(line: Arguments<'_>) {

@@ -38,7 +38,7 @@ impl Memory {
         // Ample for a small heap, yet a thousand heaps of the default size fit in 47 bits.
         let reserved = (2 * limit).max((16 * limit).min(16 << 30));
         let count = reserved / size;
-        let heap = Mapping::reserve(reserved, size.max(HUGE_PAGE))?;
+        let heap = Mapping::reserve_growable(reserved, size.max(HUGE_PAGE))?;
         let bitmap_bytes = (reserved / BLOCK * WORD).next_multiple_of(HUGE_PAGE);
         let tables = Mapping::reserve(
             3 * bitmap_bytes + count * (size_of::<RegionInfo>() + size_of::<AtomicU8>()),
@@ -61,6 +61,7 @@ impl Memory {
             heap.prefer_huge_pages(base.0 + HUGE_PAGE);
         }
         let warm = if settings.pretouch { limit } else { 0 };
+        heap.grow_to(base.0 + warm)?;
         let memory = Self {
             regions,
             log_bits,
@@ -174,6 +175,7 @@ impl Memory {
     pub fn take_region(&self, state: State, spare: usize) -> Option<RegionIndex> {
         fault!(Commit, return None);
         let region = self.pool.lock().take(spare.div_ceil(self.regions.size()))?;
+        self.make_usable(self.regions.span(region))?;
         self.regions.set_state(region, state);
         self.regions.info(region).set_filled(0);
         Some(region)
@@ -185,7 +187,17 @@ impl Memory {
         let count = bytes.div_ceil(self.regions.size());
         let first = self.pool.lock().take_run(count)?;
         while self.trim(self.limit) {}
-        Some(Span::new(self.regions.span(first).start, count * self.regions.size()))
+        self.make_usable(Span::new(self.regions.span(first).start, count * self.regions.size()))
+    }
+
+    /// Has the system back regions that were just taken. If it refuses, they are free again.
+    fn make_usable(&self, extent: Span) -> Option<Span> {
+        if self.heap.grow_to(extent.end.0).is_ok() {
+            return Some(extent);
+        }
+        let (first, mut pool) = (self.regions.index_of(extent.start).get(), self.pool.lock());
+        (0..extent.len() / self.regions.size()).for_each(|at| pool.give_back(RegionIndex::new(first + at)));
+        None
     }
 
     /// Frees whole regions whose bits are all clear.
