@@ -60,7 +60,7 @@ pub(crate) use barrier::Dirty;
 pub(crate) use halt::Halt;
 pub(crate) use lifecycle::What;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
-pub(crate) use mutator::{Inside, MutatorThread};
+pub(crate) use mutator::{Inside, MutatorState, MutatorThread};
 pub(crate) use pause::Pause;
 pub(crate) use policy::ExternalBytes;
 pub use profiler::Site;
@@ -80,7 +80,7 @@ use crate::threads::{self, Gang, World};
 
 /// Tells heaps apart, even one that has reused a dropped heap's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct HeapId(u64);
+pub(crate) struct HeapId(pub u64);
 
 impl HeapId {
     pub const NONE: Self = Self(0);

@@ -39,7 +39,7 @@ pub(crate) struct Local {
     pub tlh_size: usize,
 }
 
-/// The fast paths use only the first three words.
+/// The fast paths use only the first three words, whose places `raw::fast_paths` publishes.
 #[repr(C)]
 pub(crate) struct MutatorState {
     pub tlh: Tlh,
@@ -74,8 +74,8 @@ impl MutatorState {
 }
 
 thread_local! {
-    /// Whether this thread is in any heap. Being in one at a time keeps two heaps' pointers apart.
-    static IN_A_HEAP: Cell<bool> = const { Cell::new(false) };
+    /// The heap that this thread is in. Being in one at a time keeps two heaps' pointers apart.
+    static CURRENT: Cell<Option<Inside<'static>>> = const { Cell::new(None) };
 }
 
 /// Proof that the calling thread is running in the heap, as `thread`.
@@ -134,8 +134,10 @@ impl Collector {
     /// used after [`Inside::leave`].
     #[inline(always)]
     pub unsafe fn enter<'a>(&'a self, thread: &'a MutatorThread) -> Inside<'a> {
-        assert!(!IN_A_HEAP.replace(true), "this thread is already in a heap; step out with `blocking` first");
+        assert!(CURRENT.get().is_none(), "this thread is already in a heap; step out with `blocking` first");
         let inside = Inside { gc: self, thread, not_send: std::marker::PhantomData };
+        // SAFETY: only the lifetime changes, and `leave` removes the copy before that ends.
+        CURRENT.set(Some(unsafe { std::mem::transmute::<Inside<'a>, Inside<'static>>(inside) }));
         if !thread.try_enter() {
             inside.wait_to_enter();
         }
@@ -144,10 +146,26 @@ impl Collector {
 }
 
 impl Inside<'_> {
+    /// The calling thread's stay, if it is in a heap.
+    ///
+    /// # Safety
+    /// The result and its copies are not used after that stay.
+    #[inline(always)]
+    pub unsafe fn current() -> Option<Self> {
+        CURRENT.get()
+    }
+
     #[inline(always)]
     pub fn leave(self) {
         self.gc.world.leave(self.thread);
-        IN_A_HEAP.set(false);
+        CURRENT.set(None);
+    }
+
+    /// Leaves for a while, with the native stack still a root.
+    #[inline(always)]
+    pub fn step_out(self) {
+        self.save_stack();
+        self.leave();
     }
 
     #[cold]
@@ -182,8 +200,7 @@ impl Inside<'_> {
                 unsafe { self.0.gc.enter(self.0.thread) };
             }
         }
-        self.save_stack();
-        self.leave();
+        self.step_out();
         let _reenter = Reenter(self);
         body()
     }
@@ -198,6 +215,10 @@ impl Inside<'_> {
             self.with_local(|local| local.stack_words = Vec::new());
         }
         self.thread.stack_base.replace(base)
+    }
+
+    pub fn stack_base(self) -> usize {
+        self.thread.stack_base.get()
     }
 
     /// Called before anything that lets a pause run.

@@ -68,6 +68,17 @@ impl<'a> Input<'a> {
     }
 }
 
+/// The variable that goes with a builder method.
+pub(super) fn variable_of(method: &str) -> Result<&'static str, ConfigError> {
+    let wanted = format!("{PREFIX}{}", method.to_ascii_uppercase());
+    let variable = nearest(wanted.as_ref());
+    if variable == wanted {
+        return Ok(variable);
+    }
+    let meant = variable[PREFIX.len()..].to_ascii_lowercase();
+    Err(ConfigError::new(variable, format!("{method:?} is not a setting; did you mean {meant}?")))
+}
+
 fn nearest(name: &OsStr) -> &'static str {
     let name = name.to_string_lossy().to_ascii_uppercase();
     // Without the shared prefix, which would make every name look close.

@@ -179,6 +179,19 @@ impl Config {
         self
     }
 
+    /// Sets what the method called `name` sets, from text written as for its variable. This suits a runtime's
+    /// command line. It fails if there is no such setting.
+    ///
+    /// ```
+    /// let config = coppice_gc::Config::default().setting("max_heap", "64M")?;
+    /// assert!(config.setting("maxheap", "64M").unwrap_err().to_string().ends_with("did you mean max_heap?"));
+    /// # Ok::<(), coppice_gc::ConfigError>(())
+    /// ```
+    pub fn setting(mut self, name: &str, value: &str) -> Result<Self, ConfigError> {
+        self.values.insert(input::variable_of(name)?, value.to_owned());
+        Ok(self)
+    }
+
     /// Ignores every `COPPICE_*` variable, so that only this builder and the defaults count.
     pub fn ignore_env(mut self) -> Self {
         self.ignore_env = true;

@@ -1,11 +1,12 @@
 //! Type descriptors: an object's size, and where its slots are.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt;
 
 use super::names::{NamedFn, SlotLabel};
 use super::{ReferenceObject, Tracer, WORD};
+use crate::sync::Arc;
 
 /// Reports the slots of the data at the pointer: an object's fields, or one array element.
 ///
@@ -124,6 +125,7 @@ pub struct TypeDescriptor {
     pub(crate) named: Option<NamedFn>,
     /// For any other, by offset.
     pub(crate) labels: BTreeMap<usize, SlotLabel>,
+    data: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// Keeps every size computation far from overflow.
@@ -155,6 +157,7 @@ impl TypeDescriptor {
             name,
             named: None,
             labels: BTreeMap::new(),
+            data: None,
         }
         .summarized()
     }
@@ -238,6 +241,18 @@ impl TypeDescriptor {
         self.fields.far.clear();
         self.elements.far.clear();
         self.summarized()
+    }
+
+    /// Attaches the runtime's own data, such as a class, which any object of the type then leads to. It is
+    /// dropped after the heap's last use of the type.
+    pub fn with_data(mut self, data: Arc<dyn Any + Send + Sync>) -> Self {
+        self.data = Some(data);
+        self
+    }
+
+    /// What [`Self::with_data`] attached, if it is a `T`.
+    pub fn data<T: Any>(&self) -> Option<&T> {
+        self.data.as_deref()?.downcast_ref()
     }
 
     /// The name that diagnostics show.

@@ -17,7 +17,7 @@ const HASHED: usize = 4;
 const HASH_STORED: usize = 8;
 const AGE_SHIFT: u32 = 4;
 const AGE: usize = 15 << AGE_SHIFT;
-const FLAGS: usize = 255;
+pub(crate) const FLAGS: usize = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header(pub usize);

@@ -1,14 +1,15 @@
 //! Each thread's record with each heap that it has entered, found again without a lock.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use crate::collect::{Collector, HeapId, Inside, MutatorThread};
 use crate::sync::{Arc, Weak};
 
 /// Departs when dropped, which is usually when the thread ends.
-struct Attachment {
+pub(super) struct Attachment {
     gc: Weak<Collector>,
-    thread: Arc<MutatorThread>,
+    pub thread: Arc<MutatorThread>,
 }
 
 impl Attachment {
@@ -33,27 +34,23 @@ impl Drop for Attachment {
 thread_local! {
     /// The last one used of `ATTACHMENTS`.
     static LATEST: Cell<(HeapId, *const MutatorThread)> = const { Cell::new((HeapId::NONE, std::ptr::null())) };
-    static ATTACHMENTS: RefCell<Vec<Attachment>> = const { RefCell::new(Vec::new()) };
+    static ATTACHMENTS: RefCell<Vec<Rc<Attachment>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Returns the record, with its attachment if the thread is ending and has nowhere left to keep one.
+/// The calling thread's attachment. If the thread is ending and has nowhere left to keep one, it is new.
 #[cold]
-fn look_up(gc: &Arc<Collector>) -> (*const MutatorThread, Option<Attachment>) {
+pub(super) fn look_up(gc: &Arc<Collector>) -> Rc<Attachment> {
     let kept = ATTACHMENTS.try_with(|attachments| {
         let attachments = &mut *attachments.borrow_mut();
         let index = attachments.iter().position(|known| known.thread.heap == gc.id).unwrap_or_else(|| {
             attachments.retain(|known| known.gc.strong_count() != 0);
-            attachments.push(Attachment::new(gc));
+            attachments.push(Rc::new(Attachment::new(gc)));
             attachments.len() - 1
         });
-        let thread = Arc::as_ptr(&attachments[index].thread);
-        LATEST.set((gc.id, thread));
-        (thread, None)
+        LATEST.set((gc.id, Arc::as_ptr(&attachments[index].thread)));
+        Rc::clone(&attachments[index])
     });
-    kept.unwrap_or_else(|_| {
-        let attachment = Attachment::new(gc);
-        (Arc::as_ptr(&attachment.thread), Some(attachment))
-    })
+    kept.unwrap_or_else(|_| Rc::new(Attachment::new(gc)))
 }
 
 /// Runs `body` inside the heap. It must not let the `Inside` escape.
@@ -61,7 +58,10 @@ fn look_up(gc: &Arc<Collector>) -> (*const MutatorThread, Option<Attachment>) {
 pub(super) fn inside<R>(gc: &Arc<Collector>, body: impl FnOnce(Inside<'_>) -> R) -> R {
     let (thread, _attachment) = match LATEST.get() {
         (heap, thread) if heap == gc.id => (thread, None),
-        _ => look_up(gc),
+        _ => {
+            let attachment = look_up(gc);
+            (Arc::as_ptr(&attachment.thread), Some(attachment))
+        }
     };
     // SAFETY: the heap keeps its records alive, and this one is the calling thread's.
     unsafe { gc.stay(&*thread, body) }

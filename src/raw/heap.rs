@@ -95,8 +95,13 @@ impl RawHeap {
         Ok(Self(Arc::new(Owner { gc, profile })))
     }
 
-    pub(super) fn collector(&self) -> &Collector {
+    pub(super) fn collector(&self) -> &Arc<Collector> {
         &self.0.gc
+    }
+
+    /// A number that no other heap of this process has had.
+    pub fn id(&self) -> u64 {
+        self.0.gc.id.0
     }
 
     /// Keeps a descriptor for as long as the heap lives, so that objects can be allocated with it.

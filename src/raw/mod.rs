@@ -45,6 +45,7 @@
 
 mod attach;
 mod external;
+pub mod fast_paths;
 mod finalize;
 mod fixed;
 mod heap;
@@ -54,7 +55,9 @@ mod monitor;
 mod mutator;
 mod ranges;
 mod references;
+mod root;
 mod sites;
+mod stay;
 mod weak_map;
 
 pub use external::ExternalMemory;
@@ -67,7 +70,9 @@ pub use monitor::{Monitor, NotOwner};
 pub use mutator::RawMutator;
 pub use ranges::{AttachedRange, Scanning};
 pub(crate) use references::queue_descriptor;
-pub use references::{RawWeakRoot, Strength};
+pub use references::{Builtin, RawWeakRoot, Strength};
+pub use root::RawRoot;
+pub use stay::Stay;
 pub(crate) use weak_map::map_descriptor;
 
 pub use crate::collect::RootSource;

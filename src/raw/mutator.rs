@@ -7,13 +7,14 @@ use std::time::Instant;
 use super::{ObjectRef, RootSource, Slot, Tagging, TypeDescriptor};
 use crate::collect::{AllocError, HeapId, Inside};
 use crate::object::{ADDRESS_BITS, Address, Span, Special, WORD};
+use crate::space::State;
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Arc, Ordering};
 
 /// The calling thread, while it is in a heap. Each method that [`Mutator`](crate::Mutator) also has is
 /// documented there. Those that take `&mut self` are safepoints.
 // The lifetime is really that of the `enter` call, which lends the mutator out and never gives it away.
-pub struct RawMutator(Inside<'static>);
+pub struct RawMutator(pub(super) Inside<'static>);
 
 impl RawMutator {
     #[inline(always)]
@@ -25,7 +26,7 @@ impl RawMutator {
     }
 
     #[inline(always)]
-    fn resume(&self) {
+    pub(super) fn resume(&self) {
         self.0.thread.entered.store(true, Ordering::Relaxed);
         self.0.poll();
     }
@@ -44,6 +45,18 @@ impl RawMutator {
     #[track_caller]
     pub(crate) fn check_heap(&self, heap: HeapId) {
         assert!(self.0.thread.heap == heap, "a root was used with another heap");
+    }
+
+    /// The [`id`](super::RawHeap::id) of the heap that the thread is in.
+    pub fn heap_id(&self) -> u64 {
+        self.0.thread.heap.0
+    }
+
+    /// Whether `address` is aligned and lies in a part of this heap that is in use, as every valid reference
+    /// does. It catches many bad references, and proves none good.
+    pub fn contains(&self, address: usize) -> bool {
+        let regions = self.0.thread.regions;
+        regions.contain(address).is_some_and(|at| at.0 == address && regions.state_at(at) != State::FREE)
     }
 
     /// Allocates an object with `len` elements, all zero. For a record, `len` is ignored.

@@ -1,9 +1,11 @@
 //! Roots in memory that the heap does not own: attached ranges and native stacks.
 
+use std::io;
+
 use super::RawMutator;
 use crate::collect::{HeapId, RangeCell};
 use crate::object::{Address, Span, WORD};
-use crate::os::CAN_SCAN_STACK;
+use crate::os::{CAN_SCAN_STACK, thread_stack_base};
 use crate::sync::{Arc, Mutex};
 
 /// How the words of an attached range are read.
@@ -117,6 +119,16 @@ impl RawMutator {
         };
         let restore = Restore(self, outer);
         in_a_new_frame(restore.0, |m| body.take().expect("it runs once")(m))
+    }
+
+    /// Like [`Self::set_stack_base`], with the base of the thread's own stack, so that all of it is scanned. It
+    /// fails if the thread is on another stack, or if its registers or its stack cannot be found here.
+    ///
+    /// # Safety
+    /// As for [`Self::set_stack_base`].
+    pub unsafe fn scan_thread_stack(&self) -> io::Result<*const u8> {
+        // SAFETY: the base is beyond every frame of the current stack; the rest is the caller's promise.
+        Ok(unsafe { self.set_stack_base(std::ptr::with_exposed_provenance(thread_stack_base()?)) })
     }
 
     /// Scans this thread's registers, and its current stack up to `base`, conservatively. Null switches that

@@ -31,6 +31,35 @@ pub(crate) const fn queue_descriptor(name: Name) -> TypeDescriptor {
         .named_by(first_slot_is!("head"))
 }
 
+/// The types of object that the raw API defines itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Builtin {
+    /// From [`RawMutator::alloc_reference`].
+    Reference(Strength),
+    /// From [`RawMutator::alloc_reference_queue`].
+    Queue,
+    /// From [`RawMutator::alloc_ephemeron`].
+    Ephemeron,
+    /// From [`RawMutator::alloc_weak_map`].
+    WeakMap,
+}
+
+impl TypeDescriptor {
+    /// Which of the raw API's own types this is, if any.
+    pub fn builtin(&self) -> Option<Builtin> {
+        let builtins = [
+            (&WEAK, Builtin::Reference(Strength::Weak)),
+            (&SOFT, Builtin::Reference(Strength::Soft)),
+            (&PHANTOM, Builtin::Reference(Strength::Phantom)),
+            (&QUEUE, Builtin::Queue),
+            (&EPHEMERON, Builtin::Ephemeron),
+            (&super::weak_map::MAP, Builtin::WeakMap),
+        ];
+        builtins.into_iter().find_map(|(descriptor, kind)| std::ptr::eq(descriptor, self).then_some(kind))
+    }
+}
+
 /// Refers to an object from outside the heap, without keeping it alive. See [`WeakRoot`](crate::WeakRoot).
 #[derive(Clone)]
 pub struct RawWeakRoot(pub(super) Arc<RootCell>);

@@ -9,7 +9,7 @@ use crate::collect::AllocError;
 use crate::object::{Name, ReferenceObject, SlotMap, WORD, first_slot_is};
 use crate::sync::{AtomicBool, AtomicUsize, Ordering, SpinGuard};
 
-static MAP: TypeDescriptor = map_descriptor(Name::Rust(|| "WeakMap"));
+pub(super) static MAP: TypeDescriptor = map_descriptor(Name::Rust(|| "WeakMap"));
 static BUCKETS: TypeDescriptor = TypeDescriptor::new(
     Name::Rust(|| "[WeakMap bucket]"),
     0,

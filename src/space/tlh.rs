@@ -12,6 +12,9 @@ pub(crate) struct Tlh {
 }
 
 impl Tlh {
+    pub const TOP_OFFSET: usize = std::mem::offset_of!(Self, top);
+    pub const END_OFFSET: usize = std::mem::offset_of!(Self, end);
+
     /// `size` must be below 2^48, so that the sum cannot wrap.
     #[inline(always)]
     pub fn bump(&self, size: usize) -> Option<Address> {

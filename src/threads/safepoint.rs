@@ -32,8 +32,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 // Aligned so that two threads' bump pointers never share a cache line.
 #[repr(C, align(128))]
 pub(crate) struct Thread<T> {
-    data: T,
+    /// First, so that its offset does not depend on `T`.
     status: AtomicU8,
+    data: T,
 }
 
 impl<T> Deref for Thread<T> {
@@ -46,6 +47,11 @@ impl<T> Deref for Thread<T> {
 }
 
 impl<T> Thread<T> {
+    /// For compiled code that polls: the offsets of the two fields, and the status that asks for nothing.
+    pub const STATUS_OFFSET: usize = std::mem::offset_of!(Self, status);
+    pub const DATA_OFFSET: usize = std::mem::offset_of!(Self, data);
+    pub const UNDISTURBED: u8 = RUNNING;
+
     // The loads here are relaxed: they are hints, and whoever acts on one goes through `enter`.
 
     #[inline(always)]

@@ -1,0 +1,104 @@
+//! Allocation, the write barrier and the safepoint poll, as constants for a JIT to emit.
+//!
+//! `thread` is [`RawMutator::as_ptr`]. Each slow path is a call back into the runtime, which gets its mutator from
+//! [`RawMutator::current`].
+//!
+//! ```text
+//! poll:      if load_u8(thread + STATUS_OFFSET) != STATUS_RUNNING: call safepoint
+//!
+//! allocate:  object = load(thread + TLH_TOP_OFFSET)              # size and header from `inline_header`
+//!            if object + size > load(thread + TLH_END_OFFSET): call alloc
+//!            store(thread + TLH_TOP_OFFSET, object + size)
+//!            store(object, header); for an array, store(object + LENGTH_OFFSET, length)
+//!            store a value in every slot: the memory is not zero
+//!
+//! write:     bits = load_acquire(load(thread + LOG_TABLE_OFFSET) + (slot >> LOG_BLOCK_SHIFT) * 8)
+//!            if bits >> ((slot >> LOG_BIT_SHIFT) & 63) & 1: call barrier
+//!            store_release(slot, value)
+//! ```
+//!
+//! The word at `LOG_TABLE_OFFSET` is the same for every thread of a heap and never changes, so it may be an
+//! immediate. The two TLH words may change in any call of the library.
+//!
+//! ```
+//! use coppice_gc::raw::fast_paths::*;
+//! use coppice_gc::raw::{ObjectRef, RawHeap, TypeDescriptor};
+//!
+//! let heap = RawHeap::new(coppice_gc::Config::default().ignore_env())?;
+//! let number = heap.define(TypeDescriptor::record("Number", 8)?);
+//! let (header, size) = (number.inline_header().unwrap(), number.size_for(0).unwrap());
+//! heap.enter(|m| unsafe {
+//!     m.alloc(number, 0).unwrap(); // The slow path, which gets the thread a TLH.
+//!     let [top, end] = [TLH_TOP_OFFSET, TLH_END_OFFSET].map(|at| m.as_ptr().add(at).cast::<*mut usize>());
+//!     assert!((*top).byte_add(size) <= *end);
+//!     let new = top.replace((*top).byte_add(size));
+//!     new.copy_from([header, 42].as_ptr(), 2);
+//!
+//!     let root = m.root(ObjectRef::from_word(new.addr()).unwrap());
+//!     m.collect(coppice_gc::CollectionKind::Full);
+//!     assert_eq!(root.get(m).as_ptr(8).cast::<usize>().read(), 42);
+//! });
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+// The C header takes its constants from this file, so they are literals. The steps above are also written out in
+// `capi/src/inline.h`. Any change to either needs a new version.
+
+use std::mem::offset_of;
+
+use super::{RawMutator, TypeDescriptor};
+use crate::collect::{MutatorState, MutatorThread};
+use crate::object::{Address, Special, WORD, header};
+use crate::space::{BLOCK, Tlh};
+
+/// Changes whenever the fast paths do. Code that was compiled for another version must not run.
+pub const FAST_PATH_VERSION: u32 = 1;
+/// The offset of the thread's status byte.
+pub const STATUS_OFFSET: usize = 0;
+/// The status with which a poll has nothing to do.
+pub const STATUS_RUNNING: u8 = 1;
+/// The offset of the address of the thread's next object.
+pub const TLH_TOP_OFFSET: usize = 8;
+/// The offset of the address that its objects may reach up to.
+pub const TLH_END_OFFSET: usize = 16;
+/// The offset of the address that the table of log bits would have if the heap started at zero.
+pub const LOG_TABLE_OFFSET: usize = 24;
+/// Shifts a slot's address to the index of its 64-bit word in that table.
+pub const LOG_BLOCK_SHIFT: u32 = 9;
+/// Shifts a slot's address so that the low six bits are its bit's number in that word.
+pub const LOG_BIT_SHIFT: u32 = 3;
+/// The offset of an array's length from its header.
+pub const LENGTH_OFFSET: usize = 8;
+/// The bits of a header that the collector changes. The others are the address of the type's descriptor.
+pub const HEADER_FLAGS: usize = 255;
+/// Every object's address and size is a multiple of this.
+pub const OBJECT_ALIGNMENT: usize = 8;
+
+const _: () = {
+    let tlh = MutatorThread::DATA_OFFSET + offset_of!(MutatorState, tlh);
+    assert!(STATUS_OFFSET == MutatorThread::STATUS_OFFSET && STATUS_RUNNING == MutatorThread::UNDISTURBED);
+    assert!(TLH_TOP_OFFSET == tlh + Tlh::TOP_OFFSET && TLH_END_OFFSET == tlh + Tlh::END_OFFSET);
+    assert!(LOG_TABLE_OFFSET == MutatorThread::DATA_OFFSET + offset_of!(MutatorState, log_bits));
+    assert!(1 << LOG_BLOCK_SHIFT == BLOCK && 1 << LOG_BIT_SHIFT == WORD);
+    assert!(LENGTH_OFFSET == WORD && OBJECT_ALIGNMENT == WORD);
+    assert!(HEADER_FLAGS == header::FLAGS && HEADER_FLAGS < align_of::<TypeDescriptor>());
+};
+
+impl RawMutator {
+    /// The thread's record, which the offsets of [`fast_paths`](self) count from. It is valid until the thread
+    /// leaves the heap, and may not be used while the thread is blocking.
+    #[inline]
+    pub fn as_ptr(&self) -> *mut u8 {
+        std::ptr::from_ref(self.inside().thread).cast_mut().cast()
+    }
+}
+
+impl TypeDescriptor {
+    /// The header of a new object, if compiled code may allocate this type. It may not if the type has a
+    /// finalizer or is conservative. Ask the descriptor that [`define`](super::RawHeap::define) returned, and take
+    /// the size from [`Self::size_for`].
+    pub fn inline_header(&self) -> Option<usize> {
+        (self.special == Special::None && self.finalizer.is_none() && self.drop.is_none())
+            .then(|| Address::of(self).0)
+    }
+}
