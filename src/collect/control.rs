@@ -177,7 +177,7 @@ impl Inside<'_> {
             while gc.control.last_resorts.load(Ordering::Relaxed) == fulls && !self.full(Cause::LowMemory) {}
             // Objects that waited for their finalizers are garbage only now.
             if !has_room(true) && queued() != queued_before {
-                self.outside(|| gc.finalizer.catch_up());
+                self.catch_up_with_finalizers();
                 self.collect(CollectionKind::Full, Cause::LowMemory);
             }
             if fruitless() >= MAX_FRUITLESS {
@@ -202,7 +202,7 @@ impl Inside<'_> {
         // A mark takes bytes that wait for finalizers to be alive, so a backlog alone doubles the allowance.
         let grown = outstanding.saturating_sub(least.fetch_min(outstanding, Ordering::Relaxed));
         if overdue || grown >= UNFINALIZED_EXTERNAL {
-            self.outside(|| gc.finalizer.catch_up());
+            self.catch_up_with_finalizers();
             least.store(gc.external.outstanding(), Ordering::Relaxed);
         }
     }

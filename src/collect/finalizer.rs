@@ -116,11 +116,22 @@ impl Finalizer {
 }
 
 impl Inside<'_> {
+    // Jobs that come while a thread is the runner make no other thread poll, so each of these polls afterwards.
+
+    pub fn run_finalizers(self) {
+        self.outside(|| self.gc.finalizer.run_pending());
+        self.poll_for_finalizers();
+    }
+
+    pub(super) fn catch_up_with_finalizers(self) {
+        self.outside(|| self.gc.finalizer.catch_up());
+        self.poll_for_finalizers();
+    }
+
     pub(super) fn run_finalizers_if_threadless(self) {
         if self.gc.finalizer.is_left_to_safepoints() {
-            self.outside(|| self.gc.finalizer.run_pending());
+            self.run_finalizers();
         }
-        self.poll_for_finalizers();
     }
 
     /// For work done outside a safepoint's slow path, which might otherwise never be taken again.

@@ -42,8 +42,7 @@ impl RawMutator {
 
     /// See [`Mutator::run_finalizers`](crate::Mutator::run_finalizers).
     pub fn run_finalizers(&mut self) {
-        let inside = self.inside();
-        inside.outside(|| inside.gc.finalizer.run_pending());
+        self.inside().run_finalizers();
     }
 
     /// See [`Mutator::register_synchronizer`](crate::Mutator::register_synchronizer).

@@ -137,13 +137,14 @@ impl<H: Host> Executor<H> {
             return false;
         }
         rare!(WaitedForFinalizers);
-        if queue.is_left_to_safepoints() {
-            drop(queue);
-            self.run_pending();
-            return true;
-        }
         let mut timed_out = false;
         while !timed_out && behind(&queue) {
+            // Checked after each wait too: a runner leaves behind the jobs that came while it ran.
+            if queue.is_left_to_safepoints() {
+                drop(queue);
+                self.run_pending();
+                break;
+            }
             (queue, timed_out) = self.0.changed.wait_for(queue, PATIENCE);
         }
         true

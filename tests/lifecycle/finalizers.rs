@@ -162,6 +162,24 @@ fn with_no_thread_finalizers_run_at_the_next_safepoint() {
     });
 }
 
+/// The other thread finds this one running finalizers, so it leaves its own to it.
+#[test]
+fn with_no_thread_a_finalizer_that_comes_due_meanwhile_runs_at_the_runners_next_safepoint() {
+    with_heap(serial(), |heap, m| {
+        let (other, (found, reports)) = (heap.clone(), mpsc::channel());
+        m.add_finalizer(m.alloc(0_u64).unwrap(), move |m, _| {
+            let report = m.blocking(|| thread::spawn(move || other.enter(doom)).join().unwrap());
+            found.send(report).unwrap();
+        });
+        // On a thread of its own, so that this one has no poll pending.
+        let collect = || heap.enter(|m| m.collect(Scavenge));
+        m.blocking(|| thread::scope(|scope| scope.spawn(collect).join().unwrap()));
+        m.run_finalizers();
+        m.safepoint();
+        assert_eq!(reports.try_recv().unwrap().try_recv().unwrap().id(), thread::current().id());
+    });
+}
+
 #[test]
 fn manual_finalizers_wait_to_be_asked() {
     for concurrent in [false, true] {
