@@ -1,20 +1,32 @@
 //! The files under test, straight from the collector's source.
 
 // The collector uses more of them than the models do.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports, unused_macros, clippy::wrong_self_convention)]
 
-#[path = "../../src/space/bits.rs"]
-pub(crate) mod bits;
+#[path = "../../src/object/mod.rs"]
+pub(crate) mod object;
+#[path = "../../src/space/mod.rs"]
+pub(crate) mod space;
+
 #[path = "../../src/threads/crew.rs"]
 pub(crate) mod crew;
+#[path = "../../src/threads/daemon.rs"]
+pub(crate) mod daemon;
+#[path = "../../src/threads/executor.rs"]
+pub(crate) mod executor;
 #[path = "../../src/threads/gang.rs"]
 pub(crate) mod gang;
-#[path = "../../src/object/header.rs"]
-pub(crate) mod header;
 #[path = "../../src/threads/safepoint.rs"]
 pub(crate) mod safepoint;
+#[path = "../../src/threads/shutdown.rs"]
+pub(crate) mod shutdown;
 #[path = "../../src/threads/termination.rs"]
 pub(crate) mod termination;
 
-// `crew` looks for it in its parent.
+#[path = "../../src/collect/progress.rs"]
+pub(crate) mod progress;
+
+// The files of `threads` look for these in their parent.
+use daemon::Daemon;
+use executor::{Executor, Host};
 use gang::Gang;

@@ -1,14 +1,18 @@
 //! Threads race on a slot's first store. Exactly one logs it, with the value it held at the last pause.
 
 use crate::harness::{Witness, check, spawn_with};
-use crate::shipped::bits::{disarm, is_armed};
+use crate::heap::slot;
+use crate::object::Address;
+use crate::space::Bitmap;
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering};
 
 const SNAPSHOT: usize = 0x1000;
 
+/// The slots start a block, so theirs are the lowest bits of its word.
+#[repr(C, align(512))]
 struct Object {
-    log_word: AtomicU64,
     slots: [AtomicUsize; 2],
+    log_word: AtomicU64,
 }
 
 impl Object {
@@ -16,11 +20,17 @@ impl Object {
         Arc::new(Self { log_word: AtomicU64::new(0b11), slots: [SNAPSHOT; 2].map(AtomicUsize::new) })
     }
 
-    /// A store with its barrier. Returns what it logged.
+    /// Returns what it logged.
+    fn barrier(&self, index: usize) -> Option<usize> {
+        // SAFETY: the word covers the block.
+        let log_bits = unsafe { Bitmap::new(Address::of(&self.log_word), Address::of(self)) };
+        let slot = slot(&self.slots[index]);
+        if log_bits.is_armed(slot) { log_bits.disarm(slot) } else { None }
+    }
+
     fn write(&self, index: usize, value: usize) -> Option<usize> {
-        let slot = &self.slots[index];
-        let logged = if is_armed(&self.log_word, index) { disarm(&self.log_word, index, slot) } else { None };
-        slot.store(value, Ordering::Release);
+        let logged = self.barrier(index);
+        slot(&self.slots[index]).store(value);
         logged
     }
 }
@@ -65,8 +75,7 @@ fn the_loggers_read_happens_before_other_stores() {
         let writers = [0, 1].map(|me| {
             spawn_with(&shared, move |(object, before_barrier)| {
                 before_barrier[me].bump();
-                let (word, slot) = (&object.log_word, &object.slots[0]);
-                if !is_armed(word, 0) || disarm(word, 0, slot).is_none() {
+                if object.barrier(0).is_none() {
                     assert_eq!(before_barrier[1 - me].get(), 1);
                 }
             })

@@ -1,7 +1,9 @@
 //! Workers race to decide where one object goes. One wins, and all agree on the address.
 
-use crate::harness::{Witness, check, spawn_with};
-use crate::shipped::header::Header;
+use crate::harness::{Outcomes, Witness, check, spawn_with};
+use crate::heap::{Heap, REGION, slot};
+use crate::object::Header;
+use crate::space::{State, TENURE};
 use crate::sync::{Arc, AtomicUsize};
 
 const ADDRESS: usize = 0x1000;
@@ -65,4 +67,39 @@ fn two_failed_copies() {
 #[test]
 fn two_copiers_against_a_failed_copy() {
     race([Some(0x2000), None, Some(0x3000)]);
+}
+
+/// There is room for one copy. So the workers race for that first, and the one that gets it may still lose.
+#[test]
+fn two_workers_race_for_the_last_room() {
+    Outcomes::expect([false, true], |stayed| {
+        check(None, move || {
+            let object = Object { header: AtomicUsize::new(ORIGINAL.0), slots: Witness::default() };
+            // Both update one slot, as they do when two remembered sets name it.
+            let shared = Arc::new((Heap::new(1), object, AtomicUsize::new(ADDRESS)));
+            let update = |(heap, object, referrer): &(Heap, Object, AtomicUsize)| {
+                if slot(referrer).load() == ADDRESS {
+                    let room =
+                        heap.old.reserve(&heap.memory, TENURE, REGION, REGION).map(|room| room.span.start);
+                    let (destination, won) = evacuate(object, room.map(|room| room.0));
+                    room.filter(|_| won).inspect(|&copy| heap.contents(copy).bump());
+                    slot(referrer).store(destination);
+                }
+            };
+            let other = spawn_with(&shared, update);
+            update(&shared);
+            other.join().unwrap();
+
+            let (heap, object, referrer) = &*shared;
+            let (destination, room) = (slot(referrer).load(), heap.memory.regions.base());
+            assert_eq!(Header::load(&object.header).destination(ADDRESS), Some(destination));
+            assert_eq!(heap.memory.regions.state_at(room), State::OLD);
+            let (copies, updates) = (heap.contents(room).get(), object.slots.get());
+            assert_eq!(
+                (destination, copies, updates),
+                if copies == 0 { (ADDRESS, 0, 1) } else { (room.0, 1, 0) }
+            );
+            stayed.record(destination == ADDRESS);
+        });
+    });
 }

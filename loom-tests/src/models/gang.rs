@@ -1,8 +1,8 @@
 //! A job borrows from its leader's stack, so all that helpers do must fall within `run`.
 
-use crate::harness::{Witness, check_waits, spawn_with};
+use crate::harness::{Latch, Witness, check_waits, spawn_with};
 use crate::shipped::gang::Gang;
-use crate::sync::{Arc, Condvar, Mutex};
+use crate::sync::Arc;
 
 /// Bounds on preemptions: without them, the locks give more schedules than a test can run.
 const TWO_THREADS: Option<usize> = Some(4);
@@ -58,17 +58,8 @@ fn a_sleeping_helper_is_woken() {
     check_waits(TWO_THREADS, || {
         let gang = Gang::new(2);
         for _ in 0..2 {
-            let (arrived, wake) = (Mutex::new(false), Condvar::default());
-            let job = |_| {
-                *arrived.lock() = true;
-                wake.notify_one();
-            };
-            gang.run(&job, || {
-                let mut arrived = arrived.lock();
-                while !*arrived {
-                    arrived = wake.wait(arrived);
-                }
-            });
+            let arrived = Latch::default();
+            gang.run(&|_| arrived.open(), || arrived.wait());
         }
         gang.shut_down();
     });

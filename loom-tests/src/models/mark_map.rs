@@ -3,25 +3,40 @@
 use std::ops::Range;
 
 use crate::harness::{check, spawn_with};
-use crate::shipped::bits::{fill, find};
+use crate::object::{Address, Span, WORD};
+use crate::space::Bitmap;
 use crate::sync::{Arc, AtomicU64};
 
 const BITS: usize = 5 * 64;
 
+type Words = [AtomicU64; BITS / 64];
+
+/// The map of a heap at address zero.
+fn bitmap(words: &Words) -> Bitmap {
+    // SAFETY: the models stay within `BITS`, and keep the words until their threads have ended.
+    unsafe { Bitmap::new(Address::of(words), Address(0)) }
+}
+
+fn span(bits: Range<usize>) -> Span {
+    Span::new(Address(bits.start * WORD), bits.len() * WORD)
+}
+
 /// Each run is written by its own thread, over a map that starts with the opposite of each value.
 fn neighbours<const N: usize>(runs: [(Range<usize>, bool); N]) {
     check(None, move || {
-        let map = Arc::new([0; BITS / 64].map(AtomicU64::new));
-        runs.iter().for_each(|(bits, value)| fill(&*map, bits.clone(), !value));
-        let workers = runs.clone().map(|(bits, value)| spawn_with(&map, move |map| fill(map, bits, value)));
+        let words = Arc::new(Words::default());
+        let (map, runs) = (bitmap(&words), runs.clone().map(|(bits, value)| (span(bits), value)));
+        runs.iter().for_each(|&(run, value)| map.fill(run, !value));
+        let write = move |run, value| if value { map.set_span(run) } else { map.fill(run, false) };
+        let workers = runs.map(|(run, value)| spawn_with(&words, move |_| write(run, value)));
         workers.into_iter().for_each(|worker| worker.join().unwrap());
 
-        for (bits, value) in &runs {
-            assert_eq!(find(&*map, bits.clone(), !value), bits.end);
+        for (run, value) in runs {
+            assert_eq!(map.find(run, !value), run.end);
         }
-        let (start, end) = (runs[0].0.start, runs[N - 1].0.end);
-        assert_eq!(find(&*map, 0..start, true), start);
-        assert_eq!(find(&*map, end..BITS, true), BITS);
+        let (all, start, end) = (span(0..BITS), runs[0].0.start, runs[N - 1].0.end);
+        assert_eq!(map.find(Span { end: start, ..all }, true), start);
+        assert_eq!(map.find(Span { start: end, ..all }, true), all.end);
     });
 }
 
@@ -38,4 +53,15 @@ fn one_sets_while_its_neighbour_clears() {
 #[test]
 fn a_small_cache_between_two_others_in_one_word() {
     neighbours([(10..70, true), (70..90, true), (90..200, true)]);
+}
+
+/// Reference objects are counted, so only one marker may go on with each.
+#[test]
+fn one_of_two_markers_claims_an_object() {
+    check(None, || {
+        let words = Arc::new(Words::default());
+        let claim = |words: &Words| bitmap(words).test_and_set(Address(WORD));
+        let other = spawn_with(&words, claim);
+        assert_ne!(claim(&words), other.join().unwrap());
+    });
 }

@@ -1,6 +1,11 @@
 mod barrier;
+mod finalizer;
 mod forwarding;
 mod gang;
 mod mark_map;
+mod publishing;
+mod regions;
 mod safepoint;
+mod shutdown;
 mod termination;
+mod weak_read;

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 pub(crate) use deque::{Deque, Stealer};
 pub(crate) use loom::sync::MutexGuard;
-pub(crate) use loom::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering};
-pub(crate) use loom::thread::JoinHandle;
+pub(crate) use loom::sync::atomic::{
+    AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
+pub(crate) use loom::thread::{JoinHandle, ThreadId};
 // Not loom's: no protocol may rely on a reference count for ordering, and counts multiply the schedules.
-pub(crate) use std::sync::Arc;
+pub(crate) use std::sync::{Arc, Weak};
 
 #[derive(Default)]
 pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
@@ -56,6 +58,9 @@ thread_local! {
     pub(crate) static SPIN_ROUNDS: Cell<usize> = const { Cell::new(0) };
     /// Yields so far in the schedule being run.
     pub(crate) static YIELDS: Cell<usize> = const { Cell::new(0) };
+    /// How many more of the heap's own threads the system will start, and how many have yet to end.
+    pub(crate) static THREADS_LEFT: Cell<usize> = const { Cell::new(0) };
+    pub(crate) static THREADS_RUNNING: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Two idle workers can yield to each other for ever while a third holds the work, and loom would try every
@@ -88,7 +93,22 @@ impl Spin {
 }
 
 pub(crate) fn spawn(_: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    Ok(loom::thread::spawn(body))
+    THREADS_LEFT.set(THREADS_LEFT.get().checked_sub(1).ok_or(std::io::ErrorKind::WouldBlock)?);
+    THREADS_RUNNING.set(THREADS_RUNNING.get() + 1);
+    Ok(loom::thread::spawn(|| {
+        body();
+        THREADS_RUNNING.set(THREADS_RUNNING.get() - 1);
+    }))
+}
+
+pub(crate) fn current_thread() -> ThreadId {
+    loom::thread::current().id()
+}
+
+pub(crate) fn join_unless_current(thread: JoinHandle<()>) {
+    if thread.thread().id() != current_thread() {
+        thread.join().unwrap();
+    }
 }
 
 /// Lets the panic through, so that it fails one model and not the whole run.
