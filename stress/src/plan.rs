@@ -1,0 +1,149 @@
+//! What a seed decides before the run starts.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use coppice_gc::Config;
+use coppice_gc::hooks::{Fault, Step};
+use coppice_gc::raw::Tagging;
+use fastrand::Rng;
+
+const K: usize = 1 << 10;
+const M: usize = 1 << 20;
+
+/// A fault that fails one in `one_in` of these `calls`, counted from the start of each round.
+#[derive(Clone, Debug)]
+#[expect(missing_docs)]
+pub struct Injection {
+    pub fault: Fault,
+    pub calls: Range<u64>,
+    pub one_in: u64,
+}
+
+/// One run. The seed also decides each thread's random numbers, but not how the threads interleave.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Where the random numbers start.
+    pub seed: u64,
+    /// The heap's settings, apart from the two sizes below.
+    pub config: Config,
+    /// The heap's limit.
+    pub max_heap: usize,
+    /// The size of its regions.
+    pub region_size: usize,
+    /// Unless it is plain, only the raw API is used.
+    pub tagging: Tagging,
+    /// Threads in each round.
+    pub mutators: usize,
+    /// Rounds, with a check after each.
+    pub rounds: usize,
+    /// The work of a round, over all threads, in simple operations.
+    pub fuel: usize,
+    /// Slots for long-lived objects, over all threads.
+    pub table_slots: usize,
+    /// The faults.
+    pub faults: Vec<Injection>,
+    /// One in how many threads is held up at each step.
+    pub delays: Vec<(Step, u64)>,
+}
+
+pub(crate) fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+pub(crate) fn one_in(rng: &mut Rng, count: usize) -> bool {
+    rng.usize(..count) == 0
+}
+
+/// Up to `most`, with each power of two as likely as any other.
+pub(crate) fn scaled(rng: &mut Rng, most: usize) -> usize {
+    let bits = rng.u32(..=most.max(1).ilog2() + 1);
+    rng.usize(..=most.min(1 << bits))
+}
+
+impl Plan {
+    /// The plan of a seed.
+    pub fn new(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(crate::id::mix(seed));
+        let max_heap = one_of(rng, &[4, 4, 5, 6, 8, 8, 12, 16, 24, 48]) * M;
+        let region_size = one_of(rng, &[32, 32, 32, 64, 128, 256]) * K;
+        let (tag, ignored) = match one_in(rng, 4) {
+            true => one_of(rng, &[(1, 0), (1, 6), (0xFFFC << 48, 0), (0, 0xFF << 56), (0x7FF8 << 48, 7)]),
+            false => (0, 0),
+        };
+        let (faulty, slow) = (!one_in(rng, 3), rng.bool());
+        Self {
+            seed,
+            config: config(rng, max_heap, region_size),
+            max_heap,
+            region_size,
+            tagging: Tagging::new(tag, ignored).expect("the tags leave the address alone"),
+            mutators: one_of(rng, &[1, 2, 2, 3, 4, 4, 6, 8, 16, 32]),
+            rounds: rng.usize(3..=8),
+            fuel: rng.usize(5_000..30_000),
+            table_slots: (max_heap / one_of(rng, &[200, 400, 1000, 10_000])).min(40_000),
+            faults: Fault::ALL.iter().filter_map(|&fault| injection(rng, fault)).filter(|_| faulty).collect(),
+            delays: Step::ALL.iter().filter_map(|&step| delay(rng, step)).filter(|_| slow).collect(),
+        }
+    }
+}
+
+fn config(rng: &mut Rng, max_heap: usize, region_size: usize) -> Config {
+    let mut config = Config::default()
+        .ignore_env()
+        .threads(one_of(rng, &[1, 2, 2, 3, 4, 8, 16]))
+        .pause_target(Duration::from_micros(one_of(rng, &[100, 100, 300, 1000, 5000, 100_000])))
+        .concurrent(!one_in(rng, 3))
+        .promote_in_place(!one_in(rng, 4))
+        .huge_pages(one_in(rng, 4))
+        .pretouch(one_in(rng, 10))
+        .verify(one_in(rng, 3));
+    if one_in(rng, 3) {
+        config = config.nursery(2 * M);
+    }
+    if rng.bool() {
+        config = config.tenure_age(one_of(rng, &[0, 1, 2, 14]));
+    }
+    if rng.bool() {
+        config = config.tlh_size(rng.usize(K..=region_size));
+    }
+    if one_in(rng, 5) {
+        config = config.soft_max_heap(rng.usize(4 * M..=max_heap));
+    }
+    if one_in(rng, 4) {
+        config = config.stress(rng.u64(500..5000));
+    }
+    if one_in(rng, 6) {
+        config = config.manual_finalizers();
+    }
+    match rng.u8(..10) {
+        0 => config.sample_interval(rng.usize(K..64 * K)),
+        1 => config.count_allocations(true),
+        _ => config,
+    }
+}
+
+fn injection(rng: &mut Rng, fault: Fault) -> Option<Injection> {
+    let first = scaled(rng, 100) as u64;
+    let (calls, one_in) = match (rng.u8(..8), fault) {
+        (0, _) => (first..first + 1, 1),
+        // Each refusal costs a full collection, so a round has a bounded number.
+        (1, Fault::Commit) => (first..first + 40, 1),
+        (2 | 3, Fault::Commit) => (0..2000, 50),
+        (1, _) => (0..u64::MAX, 1),
+        (2 | 3, _) => (0..u64::MAX, one_of(rng, &[2, 5, 50])),
+        _ => return None,
+    };
+    Some(Injection { fault, calls, one_in })
+}
+
+fn delay(rng: &mut Rng, step: Step) -> Option<(Step, u64)> {
+    // The more often a step is reached, the more seldom it can be slow.
+    let least = match step {
+        Step::Blacken => 5000,
+        Step::Claim => 500,
+        Step::Disarm | Step::Snapshot | Step::WeakRead => 50,
+        _ => 2,
+    };
+    rng.bool().then(|| (step, least * rng.u64(1..5)))
+}
