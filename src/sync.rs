@@ -1,16 +1,16 @@
 //! Atomics, locks and deques. All shared state goes through here, so that `loom-tests` can compile
 //! the protocol files against its own version of this module.
 
+use std::cell::UnsafeCell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 pub(crate) use crossbeam_deque::{Stealer, Worker as Deque};
 pub(crate) use std::sync::atomic::{
     AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
-pub(crate) use std::sync::{Arc, MutexGuard, Weak};
+pub(crate) use std::sync::{Arc, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, Weak};
 pub(crate) use std::thread::{JoinHandle, ThreadId, yield_now};
 
 /// A mutex without poisoning: a panic inside the collector aborts, so no broken state is ever seen.
@@ -32,25 +32,60 @@ impl<T> Mutex<T> {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Condvar(std::sync::Condvar);
+pub(crate) struct Condvar(UnsafeCell<std::sync::Condvar>);
+
+// SAFETY: only `forget_waiters` writes to the cell, in a process with one thread.
+unsafe impl Sync for Condvar {}
+impl std::panic::RefUnwindSafe for Condvar {}
 
 impl Condvar {
+    fn get(&self) -> &std::sync::Condvar {
+        // SAFETY: see `Sync`.
+        unsafe { &*self.0.get() }
+    }
+
+    /// Some systems would otherwise hand notifications to waiters that a fork left behind.
+    pub fn forget_waiters(&self, _: &Child) {
+        // SAFETY: no other thread exists, and this one is not waiting.
+        unsafe { self.0.get().write(Default::default()) };
+    }
+
     pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
-        self.0.wait(guard).unwrap_or_else(PoisonError::into_inner)
+        self.get().wait(guard).unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Also says whether the time ran out.
     pub fn wait_for<'a, T>(&self, guard: MutexGuard<'a, T>, time: Duration) -> (MutexGuard<'a, T>, bool) {
-        let (guard, result) = self.0.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner);
+        let (guard, result) = self.get().wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner);
         (guard, result.timed_out())
     }
 
     pub fn notify_one(&self) {
-        self.0.notify_one();
+        self.get().notify_one();
     }
 
     pub fn notify_all(&self) {
-        self.0.notify_all();
+        self.get().notify_all();
+    }
+}
+
+/// Proof that this is the child of a fork, and that the thread that forked is still its only one.
+pub(crate) struct Child(());
+
+impl Child {
+    /// # Safety
+    /// That is so for as long as the result lives.
+    pub unsafe fn new() -> Self {
+        // Relaxed: there is no other thread.
+        STARTING.store(0, Ordering::Relaxed);
+        Self(())
+    }
+
+    /// Lets go of a thread that the fork left behind, and says whether there was one.
+    pub fn forget(&self, thread: &mut Option<JoinHandle<()>>) -> bool {
+        let gone = thread.take_if(|thread| thread.thread().id() != current_thread());
+        // Joining or detaching it could hit a new thread that has reused its stack.
+        gone.map(std::mem::forget).is_some()
     }
 }
 
@@ -90,6 +125,14 @@ impl Event {
         self.signalled.notify_all();
     }
 
+    pub fn hold_for_fork(&self) -> impl FnOnce(&Child) {
+        let count = self.count.lock();
+        move |child| {
+            self.signalled.forget_waiters(child);
+            drop(count);
+        }
+    }
+
     /// Waits for the count to pass `seen`, for at most `time`. It may return early.
     pub fn wait(&self, seen: u64, time: Duration) {
         let count = self.count.lock();
@@ -126,9 +169,26 @@ impl Spin {
     }
 }
 
+/// Threads that have yet to reach their bodies. On the way they take a process-wide lock of the standard library,
+/// and if a fork left that locked, the child could start no thread.
+static STARTING: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn await_starts() {
+    let mut spin = Spin::new(Duration::MAX);
+    // Acquire: pairs with `spawn`.
+    while STARTING.load(Ordering::Acquire) != 0 && spin.again() {}
+}
+
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
     fault!(StartThread, return Err(std::io::ErrorKind::WouldBlock.into()));
-    std::thread::Builder::new().name(name.to_owned()).spawn(with_these_hooks!(body))
+    STARTING.fetch_add(1, Ordering::Relaxed);
+    // Release: pairs with `await_starts`.
+    let started = || _ = STARTING.fetch_sub(1, Ordering::Release);
+    let run = move || {
+        started();
+        body();
+    };
+    std::thread::Builder::new().name(name.to_owned()).spawn(with_these_hooks!(run)).inspect_err(|_| started())
 }
 
 pub(crate) fn current_thread() -> ThreadId {

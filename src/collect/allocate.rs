@@ -312,10 +312,12 @@ impl Inside<'_> {
         let memory = &self.gc.space.memory;
         self.cancel_reservation();
         let Some(extent) = memory.take_run(size) else { return false };
+        let no_fork = self.gc.fork_gate.pass();
         self.outside(|| {
             // SAFETY: the regions are ours, and the collector passes over them, since their state is free.
             unsafe { extent.start.as_ptr::<u8>().write_bytes(0, extent.len()) };
             memory.log_bits.fill_blocks(extent, true);
+            drop(no_fork);
         });
         self.with_local(|local| local.reserved = extent);
         true

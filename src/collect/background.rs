@@ -6,7 +6,7 @@ use super::cycle::{MAX_SLICE, Slice};
 use super::scavenge::Young;
 use super::{Collector, Inside, Phase};
 use crate::stats::Cause;
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::{Arc, AtomicBool, Child, Mutex, Ordering};
 use crate::threads::Daemon;
 
 /// How often the thread looks for a free core while there is work, and for idleness while there is none.
@@ -86,6 +86,16 @@ impl Collector {
                 let gc = self.share();
                 move || gc.run_background()
             });
+        }
+    }
+
+    pub(super) fn hold_background_for_fork(&self) -> impl FnOnce(&Child) {
+        let has_vanished = self.background.thread.hold_for_fork();
+        move |child| {
+            if has_vanished(child) {
+                // SAFETY: the thread owned the share that `signal_background` gave it, and the caller has another.
+                unsafe { Arc::decrement_strong_count(self.this.as_ptr()) };
+            }
         }
     }
 

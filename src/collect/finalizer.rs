@@ -2,10 +2,12 @@
 //!
 //! Such code may take locks that a mutator holds across a safepoint, so by default it gets its own thread.
 
-use super::{Collector, Inside, MutatorThread, RootCell};
+use std::collections::VecDeque;
+
+use super::{Collector, Inside, RootCell};
 use crate::config::Settings;
 use crate::object::{DropFn, ObjectRef, Slot, WORD};
-use crate::sync::{Arc, Weak, survive_panic};
+use crate::sync::{Arc, Child, Mutex, Weak, survive_panic};
 use crate::threads::{Executor, Host, Mode};
 
 /// Runs in the heap, with the root that holds its object.
@@ -15,6 +17,24 @@ pub(crate) type FinalizeFn = Box<dyn FnOnce(Inside<'_>, Slot) + Send>;
 pub(super) struct Finalization {
     pub root: Arc<RootCell>,
     pub run: FinalizeFn,
+}
+
+/// The finalizers that are due, in a batch for each collection, so that queueing them costs a pause nothing. Each
+/// stays here until its turn, so that the child of a fork inherits it.
+#[derive(Default)]
+pub(super) struct Due(Mutex<VecDeque<std::vec::IntoIter<Finalization>>>);
+
+impl Due {
+    /// The next of the first batch, which is removed once it has none left.
+    fn next(&self) -> Option<Finalization> {
+        let batches = &mut *self.0.lock();
+        batches.front_mut()?.next().or_else(|| batches.pop_front().and(None))
+    }
+
+    pub fn hold_for_fork(&self) -> impl FnOnce(&Child) {
+        let batches = self.0.lock();
+        move |_| drop(batches)
+    }
 }
 
 /// Values moved out of dead objects, so that their memory can be reused at once.
@@ -53,8 +73,8 @@ pub(crate) struct Job(Work);
 
 enum Work {
     Drop(Remains),
-    /// A whole collection's, so that queueing them costs a pause nothing.
-    Finalize(Vec<Finalization>),
+    /// The first batch that is due, if there is one.
+    Finalize,
 }
 
 impl Host for Collector {
@@ -63,7 +83,7 @@ impl Host for Collector {
     fn run(gc: &Weak<Self>, job: Job, is_closing: &dyn Fn() -> bool) {
         match job.0 {
             Work::Drop(remains) => remains.run(),
-            Work::Finalize(finalizations) => finalize(gc, finalizations, is_closing),
+            Work::Finalize => gc.upgrade().into_iter().for_each(|gc| finalize(&gc, is_closing)),
         }
     }
 
@@ -73,16 +93,14 @@ impl Host for Collector {
 }
 
 /// Once the heap is being dropped, finalizers are discarded.
-fn finalize(gc: &Weak<Collector>, finalizations: Vec<Finalization>, is_closing: &dyn Fn() -> bool) {
-    let stay = gc.upgrade().map(|gc| (gc.register("a finalizer".to_owned()), gc));
-    for Finalization { root, run } in finalizations {
-        let stay = stay.as_ref().filter(|_| !is_closing());
+fn finalize(gc: &Collector, is_closing: &dyn Fn() -> bool) {
+    let thread = gc.register("a finalizer".to_owned());
+    while let Some(Finalization { root, run }) = gc.due.next() {
         survive_panic(|| {
-            if let Some((thread, gc)) = stay {
-                let thread: &MutatorThread = thread;
+            if !is_closing() {
                 // SAFETY: the record is this thread's, and the heap waits for the runner to shut down.
                 unsafe {
-                    gc.stay(thread, |inside| {
+                    gc.stay(&thread, |inside| {
                         survive_panic(|| run(inside, root.slot()));
                         // It read the slot directly, perhaps after a mark began.
                         root.read(inside);
@@ -91,7 +109,7 @@ fn finalize(gc: &Weak<Collector>, finalizations: Vec<Finalization>, is_closing: 
             }
         });
     }
-    stay.inspect(|(thread, gc)| gc.world.depart(thread));
+    gc.world.depart(&thread);
 }
 
 pub(crate) type Finalizer = Executor<Collector>;
@@ -107,11 +125,20 @@ impl Finalizer {
             self.push(Job(Work::Drop(remains)));
         }
     }
+}
 
+impl Collector {
     pub(super) fn finalize_later(&self, finalizations: Vec<Finalization>) {
         if !finalizations.is_empty() {
-            self.push(Job(Work::Finalize(finalizations)));
+            self.due.0.lock().push_back(finalizations.into_iter());
+            self.finalizer.push(Job(Work::Finalize));
         }
+    }
+
+    /// For the child of a fork, where the jobs that the runner had taken are gone.
+    pub(super) fn restart_finalizers(&self) {
+        let batches = self.due.0.lock().len();
+        self.finalizer.extend((0..batches).map(|_| Job(Work::Finalize)));
     }
 }
 

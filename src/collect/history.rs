@@ -62,7 +62,7 @@ impl Collector {
     }
 
     pub fn stats(&self) -> HeapStats {
-        let space = &self.space;
+        let (space, _no_fork) = (&self.space, self.fork_gate.pass());
         let (spaces, committed) = (self.space_sizes(), space.memory.committed());
         let (target, live) = self.meters.target_and_live();
         let bitmaps = space.memory.bitmaps().len() * (committed / BLOCK) * size_of::<u64>();
@@ -91,8 +91,10 @@ impl Inside<'_> {
         if !self.gc.journal.is_on() && listeners.is_empty() {
             return;
         }
+        let no_fork = self.gc.fork_gate.pass();
         self.outside(|| {
             self.gc.journal.write(stats);
+            drop(no_fork);
             for listener in listeners {
                 survive_panic(|| listener(stats));
             }

@@ -37,6 +37,7 @@ mod cycle;
 mod ephemerons;
 mod exhaustion;
 mod finalizer;
+mod fork;
 mod halt;
 mod history;
 mod lifecycle;
@@ -57,6 +58,7 @@ mod sweep;
 
 pub use allocate::AllocError;
 pub(crate) use barrier::Dirty;
+pub(crate) use fork::Frozen;
 pub(crate) use halt::Halt;
 pub(crate) use lifecycle::What;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
@@ -112,8 +114,10 @@ pub(crate) struct Collector {
     #[expect(clippy::vec_box, reason = "headers point at the descriptors")]
     pub types: Mutex<Vec<Box<TypeDescriptor>>>,
     pub profiler: profiler::Profiler,
+    pub fork_gate: fork::Gate,
     journal: Journal,
     monitors: monitors::Monitors,
+    due: finalizer::Due,
     gang: Gang,
     /// Locked by the leader of a pause, and briefly by slices and queries.
     policy: Mutex<policy::Policy>,
@@ -147,9 +151,11 @@ impl Collector {
             enqueued: Event::default(),
             types: Mutex::default(),
             profiler: profiler::Profiler::new(&settings),
+            fork_gate: Default::default(),
             journal,
             monitors: Default::default(),
             external: Default::default(),
+            due: Default::default(),
             gang: Gang::new(settings.threads),
             policy: Mutex::new(policy::Policy::new(&settings, space.memory.limit())),
             meters: Default::default(),

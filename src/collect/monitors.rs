@@ -6,7 +6,7 @@ use std::thread::ThreadId;
 use super::lifecycle::What;
 use super::{Inside, RootCell};
 use crate::object::ObjectRef;
-use crate::sync::{Arc, AtomicUsize, Condvar, Mutex, Ordering};
+use crate::sync::{Arc, AtomicUsize, Child, Condvar, Mutex, Ordering};
 
 const SHARDS: usize = 16;
 
@@ -42,6 +42,25 @@ impl Monitors {
 
     pub fn len(&self) -> usize {
         self.len.load(Ordering::Relaxed)
+    }
+
+    /// Only while the world is stopped. A monitor whose owner vanishes stays locked, as a mutex would.
+    pub(super) fn hold_for_fork(&self) -> impl FnOnce(&Child) {
+        let mut held = Vec::new();
+        for shard in &self.shards {
+            held.extend(shard.lock().values().flatten().map(|entry| {
+                // SAFETY: only a thread in the heap removes an entry from the table.
+                let entry = unsafe { &*Arc::as_ptr(entry) };
+                (entry, entry.state.lock())
+            }));
+        }
+        move |child| {
+            for (entry, mut state) in held {
+                state.waiters.clear();
+                entry.released.forget_waiters(child);
+                entry.notified.forget_waiters(child);
+            }
+        }
     }
 
     pub(super) fn remove(&self, entry: &Arc<MonitorEntry>) {

@@ -7,7 +7,7 @@ use super::sampler::Sampler;
 use super::{Collector, Dirty, Frame, HeapId, RootCell, StackCell};
 use crate::object::{ObjectRef, Slot, Span};
 use crate::space::{Bitmap, Regions, Tlh};
-use crate::sync::{Arc, AtomicBool};
+use crate::sync::{Arc, AtomicBool, Child, Mutex, ThreadId, current_thread};
 use crate::threads::Thread;
 
 pub(crate) type MutatorThread = Thread<MutatorState>;
@@ -52,6 +52,8 @@ pub(crate) struct MutatorState {
     pub regions: Regions,
     /// Set on entering, cleared by the idle detector. A hint, so always relaxed.
     pub entered: AtomicBool,
+    /// The thread that last registered with the record.
+    owner: Mutex<Option<ThreadId>>,
     local: UnsafeCell<Local>,
     pub(super) sampler: Sampler,
 }
@@ -71,6 +73,20 @@ impl MutatorState {
         // SAFETY: the caller has exclusive access.
         unsafe { &mut *self.local.get() }
     }
+
+    /// If the thread is not the one that forked, forgets all that lay on its stack, which a new thread may reuse.
+    pub(super) fn forget_if_vanished(&self, _: &Child) -> bool {
+        let vanished = *self.owner.lock() != Some(current_thread());
+        if vanished {
+            self.frames.set(std::ptr::null());
+            self.stack_base.set(0);
+            self.sampler.forget_stack();
+            // SAFETY: no other thread exists.
+            let local = unsafe { self.local() };
+            (local.stack_words, local.failed, local.ran_out) = (Vec::new(), None, false);
+        }
+        vanished
+    }
 }
 
 thread_local! {
@@ -88,6 +104,7 @@ pub(crate) struct Inside<'a> {
 
 impl Collector {
     pub fn register(&self, name: String) -> Arc<MutatorThread> {
+        let _no_fork = self.fork_gate.pass();
         let thread = self.world.register(name, || MutatorState {
             stack_base: Cell::new(0),
             tlh: Tlh::default(),
@@ -96,9 +113,11 @@ impl Collector {
             heap: self.id,
             regions: self.space.memory.regions,
             entered: AtomicBool::new(false),
+            owner: Mutex::default(),
             local: UnsafeCell::default(),
             sampler: Sampler::new(&self.profiler),
         });
+        *thread.owner.lock() = Some(current_thread());
         thread.sampler.forget_site();
         if self.settings.stress != 0 {
             thread.request_poll();

@@ -111,7 +111,7 @@ impl Profiler {
     }
 
     /// All threads' tallies. They are merged by name, since one type or caller can have several addresses.
-    pub fn stacks(&self) -> Vec<StackStats> {
+    fn stacks(&self) -> Vec<StackStats> {
         let threads = self.threads.lock().clone();
         let tallies: Vec<_> = threads.iter().map(|tallies| tallies.lock().by_key.clone()).collect();
         // After the tallies, so that it has every site that they mention.
@@ -141,7 +141,13 @@ impl Profiler {
 }
 
 impl Collector {
+    pub fn allocation_stacks(&self) -> Vec<StackStats> {
+        let _no_fork = self.fork_gate.pass();
+        self.profiler.stacks()
+    }
+
     pub fn site(&self, name: SiteName) -> Site {
+        let _no_fork = self.fork_gate.pass();
         let Sites { names, indices } = &mut *self.profiler.sites.lock();
         let index = *indices.entry(Arc::new(name)).or_insert_with_key(|name| {
             names.push(Arc::clone(name));
@@ -160,7 +166,7 @@ impl Collector {
                 return Err(io::Error::new(io::ErrorKind::Unsupported, advice));
             }
         };
-        write_profile(&self.profiler.stacks(), interval, self.created.elapsed(), out)
+        write_profile(&self.allocation_stacks(), interval, self.created.elapsed(), out)
     }
 
     pub fn save_profile(&self, mut output: Output) {

@@ -325,7 +325,7 @@ impl References {
     pub fn finish(self, pause: &mut Pause<'_>) {
         pause.stats.references.merge(&self.stats);
         pause.leader.enqueue(self.to_enqueue);
-        pause.gc.finalizer.finalize_later(self.finalizations);
+        pause.gc.finalize_later(self.finalizations);
     }
 }
 

@@ -59,6 +59,11 @@ impl Sampler {
         self.site.set(None);
     }
 
+    /// For a thread that vanished within `with_stack`.
+    pub fn forget_stack(&self) {
+        self.stack.set(None);
+    }
+
     /// Bytes from one sample point to the next.
     fn gap(&self, mode: Mode) -> usize {
         let Mode::Sampled(interval) = mode else { return 0 };

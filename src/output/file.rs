@@ -14,6 +14,8 @@ static USES: LazyLock<Mutex<BTreeMap<PathBuf, u32>>> = LazyLock::new(Mutex::defa
 
 pub(crate) struct Output {
     path: PathBuf,
+    /// The path as it was given, and the process that opened it. Not kept for a stream, which any may write to.
+    origin: Option<(PathBuf, u32)>,
     /// `None` after a failure.
     file: Option<File>,
     /// Counts the heaps that were given this path, from one.
@@ -23,7 +25,7 @@ pub(crate) struct Output {
 impl Output {
     /// The error comes with the path that was tried.
     pub fn create(pattern: &Path) -> Result<Self, (PathBuf, io::Error)> {
-        let given = PathBuf::from(pattern.to_string_lossy().replace("%p", &std::process::id().to_string()));
+        let given = with_process_id(pattern);
         // `/dev/stderr` counts even when it leads to a regular file.
         let is_stream = given.starts_with("/dev/fd")
             || given.parent() == Some(Path::new("/dev"))
@@ -33,7 +35,10 @@ impl Output {
         let number = *USES.lock().entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
         let path = if is_stream || number == 1 { given } else { numbered(&given, number) };
         match File::options().create(true).write(true).append(is_stream).truncate(!is_stream).open(&path) {
-            Ok(file) => Ok(Self { path, file: Some(file), number }),
+            Ok(file) => {
+                let origin = (!is_stream).then(|| (pattern.to_owned(), std::process::id()));
+                Ok(Self { path, origin, file: Some(file), number })
+            }
             Err(error) => {
                 // A second try gets the same name, unless another heap has come since.
                 USES.lock().entry(key).and_modify(|uses| *uses -= u32::from(*uses == number));
@@ -42,13 +47,33 @@ impl Output {
         }
     }
 
+    /// The child of a fork leaves the parent's file alone, and has one of its own if the path has a `%p`.
+    fn follow_fork(&mut self) -> io::Result<()> {
+        let Some((pattern, _)) = self.origin.take_if(|(_, opener)| *opener != std::process::id()) else {
+            return Ok(());
+        };
+        self.file = None;
+        let own = with_process_id(&pattern);
+        if own != pattern {
+            self.path = if self.number == 1 { own } else { numbered(&own, self.number) };
+            self.origin = Some((pattern, std::process::id()));
+            self.file = Some(File::create(&self.path)?);
+        }
+        Ok(())
+    }
+
     /// Runs `write`, unless an earlier one has failed.
     pub fn attempt(&mut self, write: impl FnOnce(&mut File) -> io::Result<()>) {
-        if let Some(Err(error)) = self.file.as_mut().map(write) {
+        if let Err(error) = self.follow_fork().and_then(|()| self.file.as_mut().map_or(Ok(()), write)) {
             self.file = None;
             crate::os::warn(format_args!("warning: gave up writing to {:?}: {error}", self.path));
         }
     }
+}
+
+/// Replaces each `%p`.
+pub(crate) fn with_process_id(pattern: &Path) -> PathBuf {
+    pattern.to_string_lossy().replace("%p", &std::process::id().to_string()).into()
 }
 
 /// `gc.jsonl` becomes `gc.2.jsonl`.

@@ -8,6 +8,8 @@ mod json;
 mod pprof;
 
 pub(crate) use file::Output;
+#[cfg(feature = "diagnostics")]
+pub(crate) use file::with_process_id;
 pub(crate) use journal::Journal;
 #[cfg(feature = "diagnostics")]
 use json::write_line;

@@ -14,7 +14,7 @@ impl RawHeap {
 
     /// See [`Heap::allocation_sites`](crate::Heap::allocation_sites).
     pub fn allocation_sites(&self) -> Vec<SiteStats> {
-        SiteStats::of(&self.collector().profiler.stacks())
+        SiteStats::of(&self.collector().allocation_stacks())
     }
 
     /// See [`Heap::write_profile`](crate::Heap::write_profile).

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::sync::{self, AtomicBool, Condvar, JoinHandle, Mutex, Ordering};
+use crate::sync::{self, AtomicBool, Child, Condvar, JoinHandle, Mutex, Ordering};
 
 #[derive(Default)]
 struct Mailbox {
@@ -45,6 +45,17 @@ impl Daemon {
         }
         mailbox.woken = false;
         !mailbox.shut_down
+    }
+
+    /// In the child, the result says whether the thread has vanished. The next signal then starts another.
+    pub fn hold_for_fork(&self) -> impl FnOnce(&Child) -> bool {
+        let mut mailbox = self.mailbox.lock();
+        move |child| {
+            let vanished = child.forget(&mut mailbox.thread);
+            self.started.store(mailbox.thread.is_some(), Ordering::Relaxed);
+            self.wake.forget_waiters(child);
+            vanished
+        }
     }
 
     pub(super) fn shut_down(&self) {

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::sync::{self, Arc, Condvar, JoinHandle, Mutex, ThreadId, Weak, current_thread};
+use crate::sync::{self, Arc, Child, Condvar, JoinHandle, Mutex, ThreadId, Weak, current_thread};
 
 /// The runner may need a lock that the waiting thread holds, so a wait for it ends after this.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -106,9 +106,14 @@ impl<H: Host> Executor<H> {
     }
 
     pub fn push(&self, job: H::Job) {
+        self.extend([job]);
+    }
+
+    /// Also starts the thread, if any jobs wait for it.
+    pub fn extend(&self, jobs: impl IntoIterator<Item = H::Job>) {
         let mut queue = self.0.queue.lock();
-        queue.jobs.push_back(job);
-        if queue.mode == Mode::Thread && queue.thread.is_none() && !queue.closing {
+        queue.jobs.extend(jobs);
+        if queue.mode == Mode::Thread && queue.thread.is_none() && !queue.closing && !queue.jobs.is_empty() {
             let shared = Arc::clone(&self.0);
             queue.thread = sync::spawn("coppice-finalizer", move || shared.serve()).ok();
             if queue.thread.is_none() {
@@ -148,6 +153,17 @@ impl<H: Host> Executor<H> {
             (queue, timed_out) = self.0.changed.wait_for(queue, PATIENCE);
         }
         true
+    }
+
+    /// It does not wait for the runner, which may need a lock that the caller holds. If the runner vanishes, so
+    /// do the jobs that it had taken.
+    pub fn hold_for_fork(&self) -> impl FnOnce(&Child) {
+        let mut queue = self.0.queue.lock();
+        move |child| {
+            child.forget(&mut queue.thread);
+            queue.runner.take_if(|runner| *runner != current_thread());
+            self.0.changed.forget_waiters(child);
+        }
     }
 
     /// Tells jobs that the heap is going, and waits for the runner. False if that is the caller.

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::sync::{self, AbortOnPanic, Arc, AtomicUsize, Condvar, JoinHandle, Mutex, Ordering, Spin};
+use crate::sync::{self, AbortOnPanic, Arc, AtomicUsize, Child, Condvar, JoinHandle, Mutex, Ordering, Spin};
 
 /// Helpers leave a job within microseconds of its leader, unless they have lost their core.
 const SPIN: Duration = Duration::from_micros(200);
@@ -156,6 +156,18 @@ impl Gang {
             std::iter::from_fn(take).for_each(&work);
         };
         if count > 1 && self.size > 1 { self.run(&job, || job(0)) } else { job(0) }
+    }
+
+    /// Only while no job runs. The child starts new helpers when it needs them.
+    pub fn hold_for_fork(&self) -> impl FnOnce(&Child) {
+        let board = self.shared.board.lock();
+        move |child| {
+            self.threads.lock().drain(..).for_each(std::mem::forget);
+            // Relaxed: there is no other thread.
+            self.standing_by.store(0, Ordering::Relaxed);
+            self.shared.posted.forget_waiters(child);
+            drop(board);
+        }
     }
 
     pub fn shut_down(&self) {

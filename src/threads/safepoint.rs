@@ -17,7 +17,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use crate::sync::{Arc, AtomicU8, AtomicUsize, Condvar, Mutex, Ordering, Spin};
+use crate::sync::{Arc, AtomicU8, AtomicUsize, Child, Condvar, Mutex, Ordering, Spin};
 
 const RUNNING: u8 = 1;
 const STOP: u8 = 2;
@@ -185,7 +185,17 @@ impl<T> World<T> {
         }
     }
 
-    /// Stops every thread but `me`, which is running. If another thread already leads a pause, the result
+    /// Only while the world is stopped. In the child, each thread for which `has_vanished` holds departs.
+    pub fn hold_for_fork(&self, has_vanished: impl Fn(&T, &Child) -> bool) -> impl FnOnce(&Child) {
+        let mut registry = self.registry.lock();
+        move |child| {
+            let vanished = registry.members.iter_mut().filter(|member| has_vanished(&member.thread, child));
+            vanished.for_each(|member| member.name = None);
+            self.resumed.forget_waiters(child);
+        }
+    }
+
+    /// Stops every thread but `me`, which is the caller. If another thread already leads a pause, the result
     /// is `None` and `me` must stop for that one. `complain` hears the names of threads that take too long.
     pub fn try_stop(&self, me: &Thread<T>, complain: impl FnOnce(Vec<String>)) -> Option<Stopped<'_, T>> {
         let mut registry = self.registry.lock();

@@ -44,12 +44,27 @@ impl Condvar {
         (self.wait(guard), false)
     }
 
+    #[allow(dead_code, reason = "no model forks")]
+    pub fn forget_waiters(&self, child: &Child) {
+        match *child {}
+    }
+
     pub fn notify_one(&self) {
         self.0.notify_one();
     }
 
     pub fn notify_all(&self) {
         self.0.notify_all();
+    }
+}
+
+/// No model forks.
+pub(crate) enum Child {}
+
+impl Child {
+    #[allow(dead_code, reason = "no model forks")]
+    pub fn forget(&self, _: &mut Option<JoinHandle<()>>) -> bool {
+        match *self {}
     }
 }
 
