@@ -23,7 +23,7 @@
 //! | create a heap and enter it | [`Config`], [`Heap`], [`Mutator`] |
 //! | define objects | [`Trace`](trait@Trace), [`Field`], [`Plain`] |
 //! | allocate and use them | [`Mutator::alloc`] and its kin, [`Gc`], [`GcVec`] |
-//! | mix references with numbers | [`Value`], [`ValueField`], [`ValueStack`], [`ValueRoot`] |
+//! | mix references with numbers | [`Value`], [`ValueField`], [`ValueVec`], [`ValueStack`], [`ValueRoot`] |
 //! | keep them across safepoints | [`Scope`], [`RootStack`], [`Root`] |
 //! | wait without holding up collections | [`Mutator::blocking`], [`Mutex`] |
 //! | refer to objects weakly | [`Weak`], [`Soft`], [`Phantom`], [`Ephemeron`], [`WeakMap`], [`InternTable`], [`WeakRoot`] |
@@ -31,7 +31,7 @@
 //! | keep them in place | [`Pinned`], [`Mutator::alloc_unmovable`] |
 //! | lock them | [`Monitor`] |
 //! | watch the collector | [`Heap::stats`], [`Heap::on_collection`], [`stats`] |
-//! | find what holds memory | [`Mutator::census`], [`Mutator::why_alive`], [`inspect`] |
+//! | find what holds memory | [`Mutator::census`], [`Mutator::why_alive`], [`Alias`], [`inspect`] |
 //! | find who allocates | [`Heap::allocation_sites`], [`Site`], [`Config::profile`] |
 //! | lay out objects at run time | [`raw`] |
 
@@ -76,9 +76,9 @@ pub mod raw;
 mod api;
 
 pub use api::{
-    Encoding, Ephemeron, Field, Finalize, Gc, GcVec, Heap, Init, InternTable, Local, LowBits, Mutator, Mutex,
-    NanBoxing, Object, Phantom, Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace, Untyped,
-    Value, ValueField, ValueRoot, ValueStack, Var, Weak, WeakMap, WeakRoot, Zeroed,
+    Alias, Encoding, Ephemeron, Field, Finalize, Gc, GcVec, Heap, Init, InternTable, Local, LowBits, Mutator,
+    Mutex, NanBoxing, Object, Phantom, Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace,
+    Untyped, Value, ValueField, ValueRoot, ValueStack, ValueVec, Var, Weak, WeakMap, WeakRoot, Zeroed,
 };
 pub use collect::{AllocError, Site};
 pub use config::{Config, ConfigError};

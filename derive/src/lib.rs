@@ -81,21 +81,39 @@ fn mentions_a_parameter(tokens: TokenStream, generics: &Generics) -> bool {
     })
 }
 
-/// The hidden item that `#[trace(finalize)]` asks for.
-fn finalizer(input: &DeriveInput) -> syn::Result<Option<TokenStream>> {
-    let mut wanted = false;
-    for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("trace")) {
-        attribute.parse_nested_meta(|option| {
-            wanted = option.path.is_ident("finalize");
-            if wanted { Ok(()) } else { Err(option.error("the only option is `finalize`")) }
-        })?;
-    }
-    Ok(wanted.then(|| {
-        quote! {
-            const FINALIZER: ::core::option::Option<fn(&mut ::coppice_gc::Mutator, ::coppice_gc::Local<'_, Self>)> =
-                ::core::option::Option::Some(<Self as ::coppice_gc::Finalize>::finalize);
+/// What the `trace` attributes ask for.
+struct Options {
+    finalize: bool,
+    /// The path of `coppice-gc`.
+    gc: syn::Path,
+}
+
+impl Options {
+    fn of(input: &DeriveInput) -> syn::Result<Self> {
+        let mut options = Self { finalize: false, gc: parse_quote!(::coppice_gc) };
+        for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("trace")) {
+            attribute.parse_nested_meta(|option| {
+                if option.path.is_ident("finalize") {
+                    options.finalize = true;
+                } else if option.path.is_ident("crate") {
+                    options.gc = option.value()?.call(syn::Path::parse_mod_style)?;
+                } else {
+                    return Err(option.error("the options are `finalize` and `crate = path`"));
+                }
+                Ok(())
+            })?;
         }
-    }))
+        Ok(options)
+    }
+}
+
+/// `path`, placed at `span`, so that an error in a field's type is reported there.
+fn respan(path: &syn::Path, span: Span) -> TokenStream {
+    let place = |mut token: TokenTree| {
+        token.set_span(token.span().located_at(span));
+        token
+    };
+    path.to_token_stream().into_iter().map(place).collect()
 }
 
 fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
@@ -105,6 +123,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             "an object cannot borrow; refer to other objects with `Field`",
         ));
     }
+    let Options { finalize, gc } = &Options::of(&input)?;
     let (name, declared) = (input.ident.clone(), input.generics.clone());
     let (plain_impl, arguments, plain_bounds) = declared.split_for_impl();
     ReplaceSelf(parse_quote!(#name #arguments)).visit_derive_input_mut(&mut input);
@@ -124,12 +143,13 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
         bounds.push(parse_quote!(#ident: 'static));
     }
     for (_, ty) in fields().filter(|(_, ty)| mentions_a_parameter(ty.to_token_stream(), &declared)) {
-        bounds.push(parse_quote!(#ty: ::coppice_gc::Trace));
+        bounds.push(parse_quote!(#ty: #gc::Trace));
     }
     let (trace_impl, _, bounds) = input.generics.split_for_impl();
 
     let slots = fields().map(|(member, ty)| {
-        let part = quote_spanned!(ty.span()=> <#ty as ::coppice_gc::Trace>::SLOTS);
+        let gc = respan(gc, ty.span());
+        let part = quote_spanned!(ty.span()=> <#ty as #gc::Trace>::SLOTS);
         match input.data {
             Data::Struct(_) => quote!(.with(#part, ::core::mem::offset_of!(Self, #member))),
             _ => quote!(.with_variant(#part)),
@@ -142,56 +162,61 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
         // The raw pointer checks that, where a reference would coerce through `Deref`.
         quote!(#pattern => { #(
             let _: *const #types = &raw const *#bindings;
-            <#types as ::coppice_gc::Trace>::trace(#bindings, __tracer);
+            <#types as #gc::Trace>::trace(#bindings, __tracer);
         )* })
     });
     let named_arms = shapes.iter().map(|shape| {
         let (pattern, bindings) = (shape.build(&name, |binding| quote!(ref #binding)), shape.bindings());
         let (types, labels) = (shape.fields.iter().map(|(_, ty)| ty), shape.labels());
         quote!(#pattern => { #(
-            <#types as ::coppice_gc::Trace>::trace_named(
-                #bindings, &::coppice_gc::__private::FieldPath::Member(__path, #labels), __visit);
+            <#types as #gc::Trace>::trace_named(
+                #bindings, &#gc::__private::FieldPath::Member(__path, #labels), __visit);
         )* })
     });
 
     let has_fields = fields().next().is_some();
-    let init = if has_fields { initializer(&input) } else { input.clone() };
+    let init = if has_fields { initializer(&input, gc) } else { input.clone() };
     let (init_name, (init_impl, init_arguments, _)) = (&init.ident, init.generics.split_for_impl());
     let init_arms = shapes.iter().map(|shape| {
         let pattern = shape.build(init_name, |binding| quote!(#binding));
-        let value =
-            shape.build(&name, |binding| quote!(unsafe { ::coppice_gc::Init::into_target(#binding) }));
+        let value = shape.build(&name, |binding| quote!(unsafe { #gc::Init::into_target(#binding) }));
         quote!(#pattern => #value)
     });
-    let (definition, finalizer) = (has_fields.then_some(&init), finalizer(&input)?);
+    let definition = has_fields.then_some(&init);
+    let finalizer = finalize.then(|| {
+        quote! {
+            const FINALIZER: ::core::option::Option<fn(&mut #gc::Mutator, #gc::Local<'_, Self>)> =
+                ::core::option::Option::Some(<Self as #gc::Finalize>::finalize);
+        }
+    });
 
     Ok(quote! {
         #definition
 
         const _: () = {
             #[automatically_derived]
-            unsafe impl #trace_impl ::coppice_gc::Trace for #name #arguments #bounds {
+            unsafe impl #trace_impl #gc::Trace for #name #arguments #bounds {
                 type Init<'m> = #init_name #init_arguments;
-                const SLOTS: ::coppice_gc::__private::Slots = ::coppice_gc::__private::Slots::NONE #(#slots)*;
+                const SLOTS: #gc::__private::Slots = #gc::__private::Slots::NONE #(#slots)*;
                 #finalizer
 
                 #[inline]
-                fn trace(&self, __tracer: &mut ::coppice_gc::raw::Tracer<'_>) {
+                fn trace(&self, __tracer: &mut #gc::raw::Tracer<'_>) {
                     match *self { #(#trace_arms)* }
                 }
 
                 #[inline]
                 fn trace_named(
                     &self,
-                    __path: &::coppice_gc::__private::FieldPath<'_>,
-                    __visit: &mut ::coppice_gc::__private::NameVisitor<'_>,
+                    __path: &#gc::__private::FieldPath<'_>,
+                    __visit: &mut #gc::__private::NameVisitor<'_>,
                 ) {
                     match *self { #(#named_arms)* }
                 }
             }
 
             #[automatically_derived]
-            unsafe impl #init_impl ::coppice_gc::Init for #init_name #init_arguments #bounds {
+            unsafe impl #init_impl #gc::Init for #init_name #init_arguments #bounds {
                 type Target = #name #arguments;
 
                 #[inline(always)]
@@ -229,11 +254,12 @@ fn inherit(attributes: &mut Vec<Attribute>) {
 }
 
 /// The same definition, with each field's type replaced by its initializer's.
-fn initializer(input: &DeriveInput) -> DeriveInput {
+fn initializer(input: &DeriveInput, gc: &syn::Path) -> DeriveInput {
     let convert = |fields: &mut Fields| {
         for syn::Field { attrs, ty, .. } in fields {
             inherit(attrs);
-            *ty = syn::parse_quote_spanned!(ty.span()=> <#ty as ::coppice_gc::Trace>::Init<'m>);
+            let gc = respan(gc, ty.span());
+            *ty = syn::parse_quote_spanned!(ty.span()=> <#ty as #gc::Trace>::Init<'m>);
         }
     };
     let mut init = input.clone();

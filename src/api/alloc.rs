@@ -6,9 +6,10 @@ use std::any::TypeId;
 use std::mem::needs_drop;
 use std::panic::Location;
 
+use super::object::sealed::Layout;
 use super::{Gc, Init, Mutator, Object, Trace, Zeroed};
 use crate::collect::{AllocError, What};
-use crate::object::{ObjectRef, WORD, fill};
+use crate::object::{ObjectRef, TypeDescriptor, WORD, fill};
 
 /// Half of the smallest region: no smaller object is large in any heap.
 const NEVER_LARGE: usize = 16 << 10;
@@ -21,8 +22,22 @@ impl Mutator {
     #[inline(always)]
     #[track_caller]
     unsafe fn create<T: Object + ?Sized>(&self, len: usize, zeroed: bool) -> Result<ObjectRef, AllocError> {
-        let (inside, descriptor) = (self.inside(), T::DESCRIPTOR);
-        let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
+        // SAFETY: the caller's promise, and the descriptor is static.
+        unsafe { self.create_described::<T>(T::DESCRIPTOR, len, zeroed) }
+    }
+
+    /// # Safety
+    /// As for [`Self::create`]. The descriptor is `T`'s in all but name, and outlives the heap's objects.
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn create_described<T: Object + ?Sized>(
+        &self,
+        descriptor: &TypeDescriptor,
+        len: usize,
+        zeroed: bool,
+    ) -> Result<ObjectRef, AllocError> {
+        let inside = self.inside();
+        let size = T::DESCRIPTOR.size_for(len).ok_or(AllocError::TooLarge)?;
         let address = match inside.thread.tlh.bump(size) {
             Some(address) if zeroed => {
                 // SAFETY: the TLH is this thread's.
@@ -32,7 +47,7 @@ impl Mutator {
             Some(address) => address,
             None => inside.allocate(size, descriptor, zeroed, Location::caller())?,
         };
-        // SAFETY: the memory is this thread's, and the descriptor is static.
+        // SAFETY: the memory is this thread's, and the caller vouches for the descriptor.
         Ok(unsafe { ObjectRef::create(address, descriptor, len) })
     }
 
@@ -72,13 +87,17 @@ impl Mutator {
     }
 
     /// # Safety
-    /// A `T` is laid out as one `I::Target`.
+    /// A `T` is laid out as one `I::Target`, and the descriptor is as for [`Self::create_described`].
     #[inline(always)]
     #[track_caller]
-    pub(super) unsafe fn alloc_as<T: Object, I: Init>(&self, init: I) -> Result<Gc<'_, T>, AllocError> {
+    pub(super) unsafe fn alloc_described<T: Object, I: Init>(
+        &self,
+        descriptor: &TypeDescriptor,
+        init: I,
+    ) -> Result<Gc<'_, T>, AllocError> {
         // SAFETY: the value is written at once, and converting it cannot panic.
         unsafe {
-            let object = self.create::<T>(0, false)?;
+            let object = self.create_described::<T>(descriptor, 0, false)?;
             object.as_ptr(WORD).cast::<I::Target>().write(init.into_target());
             Ok(self.publish::<T, I::Target>(object, 1))
         }
@@ -93,7 +112,7 @@ impl Mutator {
     #[track_caller]
     pub fn alloc<I: Init>(&self, init: I) -> Result<Gc<'_, I::Target>, AllocError> {
         // SAFETY: the two types are the same.
-        unsafe { self.alloc_as::<I::Target, I>(init) }
+        unsafe { self.alloc_described(I::Target::DESCRIPTOR, init) }
     }
 
     /// Allocates an array of zeros or nulls. Atomics make an array of numbers that can be changed later.
@@ -205,6 +224,23 @@ impl Mutator {
     pub fn alloc_str(&self, text: &str) -> Result<Gc<'_, str>, AllocError> {
         // SAFETY: a `str` object is laid out as its bytes.
         unsafe { self.alloc_copy(text.as_bytes()) }
+    }
+
+    /// Allocates the concatenation of `parts`, which may be in the heap themselves, with no copy in between.
+    #[inline]
+    #[track_caller]
+    pub fn alloc_concat(&self, parts: &[&str]) -> Result<Gc<'_, str>, AllocError> {
+        let len = parts.iter().fold(0, |len: usize, part| len.saturating_add(part.len()));
+        // SAFETY: every byte is written at once, and strings end to end are a string.
+        unsafe {
+            let text = self.create::<str>(len, false)?;
+            let mut next = elements::<u8>(text);
+            for part in parts {
+                next.copy_from_nonoverlapping(part.as_ptr(), part.len());
+                next = next.add(part.len());
+            }
+            Ok(Gc::from_raw(text))
+        }
     }
 }
 

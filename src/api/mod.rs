@@ -11,6 +11,7 @@
 //!
 //! What these say of a `Gc` and a `Field` also holds of a [`Value`] and a [`ValueField`].
 
+mod alias;
 mod alloc;
 mod encoding;
 mod field;
@@ -34,6 +35,7 @@ mod weak;
 mod weak_tables;
 mod word;
 
+pub use alias::Alias;
 pub use encoding::{Encoding, LowBits, NanBoxing};
 pub use field::{Field, ValueField};
 pub use finalize::Finalize;
@@ -49,6 +51,6 @@ pub use scope::{Local, Scope, Var};
 pub use stack::{RootStack, ValueStack};
 pub use trace::{Init, Slots, Trace, Zeroed};
 pub use value::Value;
-pub use vec::GcVec;
+pub use vec::{GcVec, ValueVec};
 pub use weak::{Ephemeron, Phantom, ReferenceQueue, Soft, Weak, WeakRoot};
 pub use weak_tables::{InternTable, WeakMap};

@@ -8,7 +8,7 @@ use std::sync::atomic::{
 };
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use super::{Init, Slots, Trace, Zeroed};
+use super::{Alias, Init, Slots, Trace, Zeroed};
 use crate::object::Tracer;
 use crate::raw::ExternalMemory;
 
@@ -78,6 +78,7 @@ zeroed!(AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize);
 
 plain! {
     [T] Plain<T>,
+    [T] Alias<T>,
     [] (),
     [] String,
     [] std::fs::File,

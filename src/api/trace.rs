@@ -6,7 +6,7 @@ use crate::object::{FieldPath, NameVisitor, Tracer, WORD};
 /// A type that can be an object, a field of one, or an array element. Get it with `#[derive(Trace)]`.
 ///
 /// The derive takes structs and enums, generic or not, whose fields are all `Trace`: [`Field`](crate::Field)s,
-/// numbers, atomics, `String` and other common types, arrays and options of these, other derived types, and
+/// numbers, atomics, `String` and other common types, arrays, options and tuples of these, other derived types, and
 /// anything `Send + Sync` in a [`Plain`](crate::Plain). For `Foo` it also makes `FooInit`, which has the same
 /// shape but takes an `Option<Gc>` for each `Field`. That is what [`Mutator::alloc`](crate::Mutator::alloc)
 /// takes. A type with no fields is its own initializer.
@@ -28,6 +28,11 @@ use crate::object::{FieldPath, NameVisitor, Tracer, WORD};
 /// })?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// | attribute on the type | effect |
+/// |---|---|
+/// | `#[trace(finalize)]` | its [`Finalize`](crate::Finalize) runs when an object dies |
+/// | `#[trace(crate = path)]` | the derived code finds this crate at `path`, if it is renamed or re-exported |
 ///
 /// A derived type cannot have lifetime parameters, be aligned to more than 8 bytes, or implement `Drop`. Its
 /// fields may have `Drop`: they are dropped once, some time after the object dies or when the heap does.
@@ -205,3 +210,39 @@ unsafe impl<I: Init, const N: usize> Init for [I; N] {
 
 // SAFETY: it is its elements and nothing else.
 unsafe impl<T: Zeroed, const N: usize> Zeroed for [T; N] {}
+
+macro_rules! tuple {
+    ($($part:ident $index:tt),*) => {
+        // SAFETY: the slots are those of the parts, each at its offset.
+        unsafe impl<$($part: Trace),*> Trace for ($($part,)*) {
+            type Init<'m> = ($($part::Init<'m>,)*);
+            const SLOTS: Slots = Slots::NONE$(.with($part::SLOTS, std::mem::offset_of!(Self, $index)))*;
+
+            fn trace(&self, tracer: &mut Tracer<'_>) {
+                $(self.$index.trace(tracer);)*
+            }
+
+            fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
+                $(self.$index.trace_named(&FieldPath::Member(path, stringify!($index)), visit);)*
+            }
+        }
+
+        // SAFETY: it only converts its parts.
+        unsafe impl<$($part: Init),*> Init for ($($part,)*) {
+            type Target = ($($part::Target,)*);
+
+            #[inline(always)]
+            unsafe fn into_target(self) -> Self::Target {
+                // SAFETY: the parts go where the whole does.
+                unsafe { ($(self.$index.into_target(),)*) }
+            }
+        }
+
+        // SAFETY: it is its parts and padding.
+        unsafe impl<$($part: Zeroed),*> Zeroed for ($($part,)*) {}
+    };
+}
+
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);

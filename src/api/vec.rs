@@ -1,26 +1,50 @@
-//! A growable vector of references.
+//! Growable vectors of references and of values.
 
 use std::fmt;
 
 use super::object::{describe, sealed};
-use super::{Field, Gc, Mutator};
+use super::word::Word;
+use super::{Encoding, Field, Gc, Mutator, NanBoxing, Value, ValueField};
 use crate::Trace;
 use crate::collect::AllocError;
 use crate::object::{ObjectRef, TypeDescriptor, WORD};
 use crate::sync::{AtomicBool, AtomicUsize, Ordering, SpinGuard};
 
+/// `F` is a type of field.
 #[derive(Trace)]
-struct Parts<T: ?Sized> {
-    items: Field<[Field<T>]>,
+struct Parts<F> {
+    items: Field<[F]>,
     /// Release on store and acquire on load, so that a reader sees the items below it.
     len: AtomicUsize,
     /// Held by writers.
     locked: AtomicBool,
 }
 
+impl<F: Trace> Parts<F> {
+    fn lock(&self) -> SpinGuard<'_> {
+        SpinGuard::lock(&self.locked)
+    }
+
+    fn items<'m>(&self, m: &'m Mutator) -> &'m [F] {
+        self.items.get(m).map_or(&[], Gc::to_ref)
+    }
+
+    fn len(&self) -> usize {
+        self.len.load(Ordering::Acquire)
+    }
+
+    fn set_len(&self, len: usize) {
+        self.len.store(len, Ordering::Release);
+    }
+
+    fn field<'m>(&self, m: &'m Mutator, index: usize) -> Option<&'m F> {
+        if index < self.len() { self.items(m).get(index) } else { None }
+    }
+}
+
 /// A growable vector of references to `T`s. It is an object itself, so its slots have the write barrier.
 ///
-/// Any number of threads may use one at once. Each change is atomic, and reading takes no lock.
+/// Any number of threads may use one at once. Each change is atomic, and reading a reference takes no lock.
 ///
 /// ```
 /// # use coppice_gc::GcVec;
@@ -33,115 +57,137 @@ struct Parts<T: ?Sized> {
 /// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
 /// ```
 #[repr(transparent)]
-pub struct GcVec<T: ?Sized + 'static>(Parts<T>);
+pub struct GcVec<T: ?Sized + 'static>(Parts<Field<T>>);
 
-impl<T: ?Sized> sealed::Layout for GcVec<T> {
-    const DESCRIPTOR: &'static TypeDescriptor = &describe::<Self, Parts<T>>(false);
+/// A [`GcVec`] of [`Value`]s: the list of a dynamically typed language.
+///
+/// ```
+/// # use coppice_gc::{Value, ValueVec};
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+/// let list = ValueVec::new(m)?;
+/// list.push(m, Value::float(0.5))?;
+/// list.push(m, list.into())?;
+/// assert_eq!(list.get(m, 0), Some(Value::float(0.5)));
+/// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
+/// ```
+#[repr(transparent)]
+pub struct ValueVec<E: Encoding = NanBoxing>(Parts<ValueField<E>>);
 
-    #[inline(always)]
-    unsafe fn view<'a>(object: ObjectRef) -> &'a Self {
-        // SAFETY: the value follows the header.
-        unsafe { &*object.as_ptr(WORD).cast() }
-    }
+/// Implements a vector that keeps `$item`s in `$field`s.
+macro_rules! vector {
+    ($vector:ident<$parameter:ident: [$($bound:tt)*]>, $field:ident, $item:ident) => {
+        impl<$parameter: $($bound)*> sealed::Layout for $vector<$parameter> {
+            const DESCRIPTOR: &'static TypeDescriptor = &describe::<Self, Parts<$field<$parameter>>>(false);
+
+            #[inline(always)]
+            unsafe fn view<'a>(object: ObjectRef) -> &'a Self {
+                // SAFETY: the value follows the header.
+                unsafe { &*object.as_ptr(WORD).cast() }
+            }
+        }
+
+        impl<$parameter: $($bound)*> $vector<$parameter> {
+            /// Allocates an empty vector.
+            #[track_caller]
+            pub fn new(m: &Mutator) -> Result<Gc<'_, Self>, AllocError> {
+                Self::with_capacity(m, 0)
+            }
+
+            /// Allocates an empty vector that can take `capacity` items without allocating again.
+            #[track_caller]
+            pub fn with_capacity(m: &Mutator, capacity: usize) -> Result<Gc<'_, Self>, AllocError> {
+                let items = if capacity == 0 { None } else { Some(m.alloc_array(capacity)?) };
+                let parts = PartsInit::<$field<$parameter>> { items, len: 0.into(), locked: false.into() };
+                // SAFETY: `Self` is a transparent wrapper, and the descriptor is its own.
+                unsafe { m.alloc_described(<Self as sealed::Layout>::DESCRIPTOR, parts) }
+            }
+
+            /// The number of items.
+            pub fn len(&self) -> usize {
+                self.0.len()
+            }
+
+            /// Whether there are none.
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+
+            /// The item at `index`, if there is one.
+            pub fn get<'m>(&self, m: &'m Mutator, index: usize) -> Option<$item<'m, $parameter>> {
+                let mut held = self.0.field(m, index)?.get(m);
+                if held.to_word() == 0 {
+                    // It may be no item, but what a removal on another thread has just left behind.
+                    let _lock = self.0.lock();
+                    held = self.0.field(m, index)?.get(m);
+                }
+                held.into()
+            }
+
+            /// The items in order. If another thread changes the vector meanwhile, each is read when it is
+            /// reached.
+            pub fn iter<'m>(&self, m: &'m Mutator) -> impl Iterator<Item = $item<'m, $parameter>> {
+                (0..).map_while(move |index| self.get(m, index))
+            }
+
+            /// Replaces the item at `index` and returns it. If there is none, nothing changes.
+            pub fn replace<'m>(
+                &self,
+                m: &'m Mutator,
+                index: usize,
+                item: $item<'_, $parameter>,
+            ) -> Option<$item<'m, $parameter>> {
+                let _lock = self.0.lock();
+                let field = self.0.field(m, index)?;
+                let previous = field.get(m);
+                field.set(m, item.into());
+                previous.into()
+            }
+
+            /// Appends an item. If the vector cannot grow, nothing changes.
+            #[track_caller]
+            pub fn push(&self, m: &Mutator, item: $item<'_, $parameter>) -> Result<(), AllocError> {
+                let _lock = self.0.lock();
+                let (len, mut items) = (self.len(), self.0.items(m));
+                if len == items.len() {
+                    let grown = m.alloc_array((2 * len).max(4))?;
+                    $field::copy(m, items, &grown[..len]);
+                    self.0.items.set(m, Some(grown));
+                    items = Gc::to_ref(grown);
+                }
+                items[len].set(m, item.into());
+                self.0.set_len(len + 1);
+                Ok(())
+            }
+
+            /// Removes the last item.
+            pub fn pop<'m>(&self, m: &'m Mutator) -> Option<$item<'m, $parameter>> {
+                let _lock = self.0.lock();
+                let last = self.len().checked_sub(1)?;
+                self.0.set_len(last);
+                let field = &self.0.items(m)[last];
+                let item = field.get(m);
+                field.set(m, Default::default());
+                item.into()
+            }
+
+            /// Removes all but the first `len` items.
+            pub fn truncate(&self, m: &Mutator, len: usize) {
+                let _lock = self.0.lock();
+                let before = self.len();
+                if len < before {
+                    self.0.set_len(len);
+                    $field::fill(m, &self.0.items(m)[len..before], Default::default());
+                }
+            }
+        }
+
+        impl<$parameter: $($bound)*> fmt::Debug for $vector<$parameter> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($vector)).field("len", &self.len()).finish_non_exhaustive()
+            }
+        }
+    };
 }
 
-impl<T: ?Sized> GcVec<T> {
-    /// Allocates an empty vector.
-    #[track_caller]
-    pub fn new(m: &Mutator) -> Result<Gc<'_, Self>, AllocError> {
-        Self::with_capacity(m, 0)
-    }
-
-    /// Allocates an empty vector that can take `capacity` items without allocating again.
-    #[track_caller]
-    pub fn with_capacity(m: &Mutator, capacity: usize) -> Result<Gc<'_, Self>, AllocError> {
-        let items = if capacity == 0 { None } else { Some(m.alloc_array(capacity)?) };
-        // SAFETY: `Self` is a transparent wrapper.
-        unsafe {
-            m.alloc_as(PartsInit::<T> { items, len: AtomicUsize::new(0), locked: AtomicBool::new(false) })
-        }
-    }
-
-    fn lock(&self) -> SpinGuard<'_> {
-        SpinGuard::lock(&self.0.locked)
-    }
-
-    fn items<'m>(&self, m: &'m Mutator) -> &'m [Field<T>] {
-        self.0.items.get(m).map_or(&[], Gc::to_ref)
-    }
-
-    fn set_len(&self, len: usize) {
-        self.0.len.store(len, Ordering::Release);
-    }
-
-    /// The number of items.
-    pub fn len(&self) -> usize {
-        self.0.len.load(Ordering::Acquire)
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// The item at `index`, if there is one.
-    pub fn get<'m>(&self, m: &'m Mutator, index: usize) -> Option<Gc<'m, T>> {
-        if index < self.len() { self.items(m).get(index)?.get(m) } else { None }
-    }
-
-    /// The items in order. If another thread changes the vector meanwhile, each is read when it is reached.
-    pub fn iter<'m>(&self, m: &'m Mutator) -> impl Iterator<Item = Gc<'m, T>> {
-        (0..).map_while(move |index| self.get(m, index))
-    }
-
-    /// Replaces the item at `index` and returns it. If there is none, nothing changes.
-    pub fn replace<'m>(&self, m: &'m Mutator, index: usize, item: Gc<'_, T>) -> Option<Gc<'m, T>> {
-        let _lock = self.lock();
-        let previous = self.get(m, index)?;
-        self.items(m)[index].set(m, Some(item));
-        Some(previous)
-    }
-
-    /// Appends an item. If the vector cannot grow, nothing changes.
-    #[track_caller]
-    pub fn push(&self, m: &Mutator, item: Gc<'_, T>) -> Result<(), AllocError> {
-        let _lock = self.lock();
-        let (len, mut items) = (self.len(), self.items(m));
-        if len == items.len() {
-            let grown = m.alloc_array((2 * len).max(4))?;
-            Field::copy(m, items, &grown[..len]);
-            self.0.items.set(m, Some(grown));
-            items = Gc::to_ref(grown);
-        }
-        items[len].set(m, Some(item));
-        self.set_len(len + 1);
-        Ok(())
-    }
-
-    /// Removes the last item.
-    pub fn pop<'m>(&self, m: &'m Mutator) -> Option<Gc<'m, T>> {
-        let _lock = self.lock();
-        let last = self.len().checked_sub(1)?;
-        self.set_len(last);
-        let field = &self.items(m)[last];
-        let item = field.get(m);
-        field.set(m, None);
-        item
-    }
-
-    /// Removes all but the first `len` items.
-    pub fn truncate(&self, m: &Mutator, len: usize) {
-        let _lock = self.lock();
-        let before = self.len();
-        if len < before {
-            self.set_len(len);
-            Field::fill(m, &self.items(m)[len..before], None);
-        }
-    }
-}
-
-impl<T: ?Sized> fmt::Debug for GcVec<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GcVec").field("len", &self.len()).finish_non_exhaustive()
-    }
-}
+vector!(GcVec<T: [?Sized]>, Field, Gc);
+vector!(ValueVec<E: [Encoding]>, ValueField, Value);

@@ -255,6 +255,10 @@ impl TypeDescriptor {
         self.data.as_deref()?.downcast_ref()
     }
 
+    pub(crate) fn renamed(&self, name: &str) -> Self {
+        Self { name: Name::Given(name.to_owned()), ..self.clone() }
+    }
+
     /// The name that diagnostics show.
     pub fn name(&self) -> &str {
         match &self.name {

@@ -95,7 +95,7 @@ impl RawHeap {
         Ok(Self(Arc::new(Owner { gc, profile })))
     }
 
-    pub(super) fn collector(&self) -> &Arc<Collector> {
+    pub(crate) fn collector(&self) -> &Arc<Collector> {
         &self.0.gc
     }
 

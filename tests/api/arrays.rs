@@ -109,3 +109,12 @@ fn downcasts_tell_apart_types_of_one_layout() {
         },
     );
 }
+
+#[test]
+fn strings_are_concatenated() {
+    let long = "é".repeat(8 * crate::support::LARGE);
+    crate::support::survives(
+        |m| m.alloc_concat(&["", &m.alloc_str("ab").unwrap(), &long, "c"]).unwrap(),
+        |m, text| assert!(*text == format!("ab{long}c") && m.alloc_concat(&[]).unwrap().is_empty()),
+    );
+}

@@ -291,3 +291,40 @@ fn the_derives_own_names_do_not_change_a_fields_type() {
         |m, it| assert_eq!(read(m, &it.0.0[0]), "seen"),
     );
 }
+
+#[test]
+fn tuples_are_traced() {
+    #[derive(Trace)]
+    struct Entries((u8, Field<str>, (Option<Field<str>>, u16)));
+
+    survives(
+        |m| m.alloc(EntriesInit((1, text(m, "outer"), (Some(text(m, "inner")), 2)))).unwrap(),
+        |m, entries| {
+            let (first, outer, (inner, last)) = &entries.0;
+            assert_eq!(
+                (*first, read(m, outer), read(m, inner.as_ref().unwrap()), *last),
+                (1, "outer", "inner", 2)
+            );
+        },
+    );
+    survives(
+        |m| m.alloc_array_from_fn(3, |index| Ok((index as u8, text(m, "value")))).unwrap(),
+        |m, pairs| assert_eq!((pairs[2].0, read(m, &pairs[2].1)), (2, "value")),
+    );
+}
+
+#[test]
+fn the_crate_may_go_by_another_path() {
+    mod runtime {
+        pub use coppice_gc as gc;
+    }
+
+    #[derive(Trace)]
+    #[trace(crate = runtime::gc)]
+    struct Named(Field<str>);
+
+    survives(
+        |m| m.alloc(NamedInit(text(m, "name"))).unwrap(),
+        |m, named| assert_eq!(read(m, &named.0), "name"),
+    );
+}

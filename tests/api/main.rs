@@ -3,6 +3,7 @@
 // The derive must be usable under these.
 #![deny(warnings, missing_docs, missing_debug_implementations)]
 
+mod aliases;
 mod arrays;
 pub mod derive;
 mod drops;

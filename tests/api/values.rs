@@ -1,7 +1,7 @@
 //! Tagged values in both encodings, and all that holds them.
 
 use coppice_gc::{
-    CollectionKind, Encoding, LowBits, Mutator, NanBoxing, Trace, Value, ValueField, ValueStack,
+    CollectionKind, Encoding, LowBits, Mutator, NanBoxing, Trace, Value, ValueField, ValueStack, ValueVec,
 };
 
 use crate::support::{KINDS, LARGE, address, assert_panics, before_each_collection, collect_every_way, heap};
@@ -195,6 +195,44 @@ fn compare_exchange_counts_across_threads_and_kinds() {
         }
     });
     heap.enter(|m| assert_eq!(count(counter.get(m).get(m)), 4000));
+}
+
+#[test]
+fn a_vector_holds_every_kind() {
+    let (mut root, mut model, mut random) = (None, Vec::new(), fastrand::Rng::with_seed(3));
+    before_each_collection(|m| {
+        let vec = root.get_or_insert_with(|| m.root(ValueVec::<LowBits>::new(m).unwrap())).get(m);
+        assert!(vec.iter(m).map(Held::of).eq(model.iter().cloned()));
+        for _ in 0..LARGE / 8 {
+            let held = Held::random(&mut random);
+            vec.push(m, held.value(m)).unwrap();
+            model.push(held);
+        }
+        assert_eq!(vec.pop(m).map(Held::of), model.pop());
+        let replaced = vec.replace(m, 7, Value::NULL).map(Held::of);
+        assert_eq!(replaced, Some(std::mem::replace(&mut model[7], Held::Null)));
+        model.truncate(model.len() - 20);
+        vec.truncate(m, model.len());
+    });
+}
+
+#[test]
+fn a_reader_never_sees_the_null_that_a_pop_leaves() {
+    let heap = &heap();
+    let vec = &heap.enter(|m| m.root(<ValueVec>::with_capacity(m, 1).unwrap()));
+    std::thread::scope(|threads| {
+        let writer = threads.spawn(|| {
+            heap.enter(|m| {
+                for _ in 0..200_000 {
+                    vec.get(m).push(m, Value::int(1)).unwrap();
+                    vec.get(m).pop(m);
+                }
+            })
+        });
+        while !writer.is_finished() {
+            heap.enter(|m| assert_ne!(vec.get(m).get(m, 0), Some(Value::NULL)));
+        }
+    });
 }
 
 #[test]
