@@ -61,3 +61,12 @@ fn main() {
     // The one expected error, which shows that the assertions can fail.
     lacks!(Send: coppice_gc::Root<Field<u8>>);
 }
+
+fn tagged_values_misused() {
+    use coppice_gc::{LowBits, Value, ValueField, ValueVec};
+
+    lacks!(Send: Value<'_>, ValueField, &ValueField, &ValueVec, &mut [Value<'_>]);
+    lacks!(Trace: Value<'static>, Plain<Value<'static>>, Box<ValueField>, (u8, Value<'static>), ValueVec);
+    lacks!(Clone: ValueField, coppice_gc::ValueStack);
+    lacks!(From<Value<'static, LowBits>>: Value<'static>);
+}
