@@ -7,13 +7,13 @@ use coppice_gc::CollectionKind::{self, Full, Mark, Partial, Scavenge};
 use coppice_gc::stats::CollectionStats;
 use coppice_gc::{Config, Heap, Mutator};
 
-use super::{KIB, MIB, REGION, watchdog};
+use super::{KIB, MIB, REGION, SANITIZED, watchdog};
 
 pub const KINDS: [CollectionKind; 4] = [Scavenge, Mark, Partial, Full];
 
-/// A small, verified heap.
+/// A small, verified heap. The verifier runs alone, so under ThreadSanitizer it would only take most of the time.
 pub fn config() -> Config {
-    Config::default().ignore_env().verify(true).max_heap(32 * MIB).region_size(REGION).nursery(2 * MIB)
+    Config::default().ignore_env().verify(!SANITIZED).max_heap(32 * MIB).region_size(REGION).nursery(2 * MIB)
 }
 
 /// With a pause target so long that no decision depends on the machine's speed.

@@ -17,6 +17,9 @@ pub use process::{in_subprocess, mapping_count, passes_in_subprocess, status};
 pub use table::Table;
 pub use watchdog::{wait_until, watchdog};
 
+/// Built by `scripts/sanitize`, which makes everything dozens of times slower.
+pub const SANITIZED: bool = option_env!("TESTS_ARE_SANITIZED").is_some();
+
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 /// The region size of [`config`].

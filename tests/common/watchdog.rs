@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 /// Far longer than any test takes on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(if super::SANITIZED { 1200 } else { 120 });
 
 struct Watchdog(mpsc::SyncSender<()>, Option<thread::JoinHandle<()>>);
 
