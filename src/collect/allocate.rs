@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location;
 
 use super::{Collector, Dirty, Inside, Phase};
-use crate::object::{Address, ObjectRef, Span, Special, TypeDescriptor};
+use crate::object::{Address, ObjectRef, Span, Special, TypeDescriptor, WORD};
 use crate::space::{State, Usage};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
@@ -257,7 +257,8 @@ impl Inside<'_> {
         // No TLH may be able to hold a large object.
         let largest = settings.tlh_size.min(space.memory.regions.max_small());
         let tlh_size = self.with_local(|local| {
-            local.tlh_size = (local.tlh_size * 2).clamp(FIRST_TLH, largest);
+            // A pause divides it, and the largest need not be a power of two.
+            local.tlh_size = (local.tlh_size * 2).next_multiple_of(WORD).clamp(FIRST_TLH, largest);
             local.tlh_size
         });
         // A TLH with much left in it is kept, and the object is placed on its own.

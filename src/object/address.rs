@@ -86,6 +86,7 @@ impl Span {
     /// Removes and returns the first `len` bytes, or all if there are fewer.
     #[inline(always)]
     pub fn take_front(&mut self, len: usize) -> Self {
+        debug_assert!(len.is_multiple_of(WORD), "every cut of the heap is whole words");
         let front = Self::new(self.start, len.min(self.len()));
         self.start = front.end;
         front

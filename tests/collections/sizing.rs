@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use coppice_gc::CollectionKind::Mark;
+use coppice_gc::CollectionKind::{Mark, Scavenge};
 use coppice_gc::stats::Cause;
 use coppice_gc::{ExternalMemory, Heap, Mutator, Trace};
 
@@ -110,4 +110,18 @@ fn external_bytes_start_collections() {
         m.run_finalizers();
         assert_eq!(heap.stats().external, 0);
     });
+}
+
+#[test]
+fn objects_stay_aligned_whatever_the_largest_tlh() {
+    for tlh_size in [5000, 4104, 9992] {
+        with_heap(config().tlh_size(tlh_size), |_, m| {
+            for _ in 0..4 {
+                for number in 0..5000_u64 {
+                    assert!((&raw const *m.alloc(number).unwrap()).is_aligned());
+                }
+                m.collect(Scavenge);
+            }
+        });
+    }
 }
