@@ -156,6 +156,7 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
         pinned.append(&mut marker.pinned);
     }
 
+    gc.cycle.overflow.clear();
     pause.begin(Step::Compact);
     // Again, for the objects that were kept for their finalizers.
     gc.roots.unfile(gc.roots.rooted_regions());

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::conservative::ObjectStarts;
 use super::mark::{Grey, Marker};
+use super::mark_stack::Overflow;
 use super::phases::Step;
 use super::policy::Policy;
 use super::progress::{Phase, Progress, Stage};
@@ -74,12 +75,13 @@ pub(super) struct Marked {
 }
 
 /// The atomics are relaxed: they change in pauses, or only steer.
-#[derive(Default)]
 pub(crate) struct Cycle {
     pub(super) progress: Progress,
     /// Cycles that have ended, or that a full collection has overtaken.
     ended: AtomicU64,
     queues: Mutex<Queues>,
+    /// For a full collection too. Locked last.
+    pub(super) overflow: Overflow,
     /// Locked before `queues`.
     references: Mutex<References>,
     /// Soft references below this age are strong.
@@ -92,6 +94,20 @@ pub(crate) struct Cycle {
 }
 
 impl Cycle {
+    pub(super) fn new(space: &Space) -> std::io::Result<Self> {
+        Ok(Self {
+            progress: Progress::default(),
+            ended: AtomicU64::new(0),
+            queues: Mutex::default(),
+            overflow: Overflow::new(&space.memory)?,
+            references: Mutex::default(),
+            soft_age: AtomicUsize::new(0),
+            starts: Mutex::default(),
+            rate: AtomicU64::new(0),
+            debt: AtomicI64::new(0),
+        })
+    }
+
     #[inline]
     pub fn phase(&self) -> Phase {
         self.progress.phase()
@@ -102,9 +118,10 @@ impl Cycle {
         self.progress.stage()
     }
 
-    /// Whether old objects may move. Past its first stage, a mark keeps tables of their addresses.
+    /// Whether old objects may move. Past its first stage, or after an overflow, a mark keeps tables of their
+    /// addresses.
     pub(super) fn allows_evacuation(&self) -> bool {
-        self.phase() != Phase::Sweeping && self.stage() == Stage::Trace
+        self.phase() != Phase::Sweeping && self.stage() == Stage::Trace && self.overflow.is_empty()
     }
 
     pub(super) fn soft_age(&self) -> usize {
@@ -256,6 +273,7 @@ impl Cycle {
     }
 
     fn end(&self) {
+        self.overflow.clear();
         self.progress.set_phase(Phase::Idle);
         self.ended.fetch_add(1, Ordering::Relaxed);
     }

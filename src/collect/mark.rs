@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::Collector;
 use super::conservative::{ObjectStarts, hold_region};
+use super::mark_stack::MarkStack;
 use super::references::{Discovered, Liveness};
 use crate::object::{ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
 use crate::space::{Bitmap, Recorder, RegionIndex, Regions, State};
@@ -24,13 +25,15 @@ pub(crate) enum Grey {
     Elements(ObjectRef, Range<usize>),
     /// The persistent roots of a region.
     Roots(RegionIndex),
+    /// Whatever is in the overflow set.
+    Overflow,
 }
 
 impl Grey {
     pub fn len(&self) -> usize {
         match self {
             Self::Objects(objects) => objects.len(),
-            Self::Elements(..) | Self::Roots(_) => 1,
+            Self::Elements(..) | Self::Roots(_) | Self::Overflow => 1,
         }
     }
 
@@ -38,7 +41,7 @@ impl Grey {
         match self {
             Self::Objects(objects) => objects,
             Self::Elements(array, _) => std::slice::from_mut(array),
-            Self::Roots(_) => &mut [],
+            Self::Roots(_) | Self::Overflow => &mut [],
         }
     }
 }
@@ -56,7 +59,7 @@ pub(super) struct Marker<'a> {
     /// The regions whose objects are marked.
     traced: State,
     recorder: Recorder<'a>,
-    stack: Vec<ObjectRef>,
+    stack: MarkStack<'a>,
     arrays: Vec<(ObjectRef, Range<usize>)>,
     /// Objects marked, and a fraction for each element scanned.
     pub work: usize,
@@ -89,7 +92,7 @@ impl<'a> Marker<'a> {
             marks: memory.next_marks(),
             traced,
             recorder: Recorder::new(&space.remembered, memory, false, record),
-            stack: Vec::new(),
+            stack: MarkStack::new(&gc.cycle.overflow),
             arrays: Vec::new(),
             work: 0,
             bytes: 0,
@@ -148,7 +151,7 @@ impl<'a> Marker<'a> {
                 return strong.for_each(|slot| self.visit(slot));
             }
         };
-        if range.len() > QUANTUM / 8 {
+        if range.len() > QUANTUM / 8 && !fault!(MarkStack) && self.arrays.try_reserve(1).is_ok() {
             self.arrays.push((object, range));
         } else {
             self.scan_elements(object, range);
@@ -177,7 +180,8 @@ impl<'a> Marker<'a> {
 
     /// Gives up all that is still grey.
     pub fn surrender(&mut self) -> impl Iterator<Item = Grey> {
-        let objects = (!self.stack.is_empty()).then(|| Grey::Objects(std::mem::take(&mut self.stack)));
+        let (objects, overflowed) = self.stack.take();
+        let objects = overflowed.then_some(Grey::Overflow).into_iter().chain(objects.map(Grey::Objects));
         self.arrays.drain(..).map(|(array, range)| Grey::Elements(array, range)).chain(objects)
     }
 }
@@ -210,8 +214,8 @@ impl Worker for Marker<'_> {
 
     fn accept(&mut self, task: Grey) {
         match task {
-            Grey::Objects(objects) if self.stack.is_empty() => self.stack = objects,
-            Grey::Objects(objects) => self.stack.extend(objects),
+            Grey::Objects(objects) => self.stack.append(objects),
+            Grey::Overflow => self.stack.adopt_overflow(),
             Grey::Elements(array, range) => self.arrays.push((array, range)),
             Grey::Roots(region) => self.stack.extend(self.gc.roots.objects_in(self.regions, region)),
         }
@@ -253,9 +257,7 @@ impl Worker for Marker<'_> {
             let (array, range) = self.arrays.swap_remove(0);
             return Some(Grey::Elements(array, range));
         }
-        // The bottom of the stack is nearest the roots, so it leads to the most work.
-        let half = self.stack.len() / 2;
-        (half > 1).then(|| Grey::Objects(self.stack.drain(..half).collect()))
+        self.stack.split().map(Grey::Objects)
     }
 
     fn set_shared(&mut self, _: bool) {}

@@ -42,6 +42,7 @@ mod halt;
 mod history;
 mod lifecycle;
 mod mark;
+mod mark_stack;
 mod monitors;
 mod mutator;
 mod pause;
@@ -138,12 +139,13 @@ impl Collector {
         verify: fn(&Pause<'_>),
     ) -> io::Result<Arc<Self>> {
         let space = Space::new(&settings, tagging)?;
+        let cycle = cycle::Cycle::new(&space)?;
         let collector = Arc::new_cyclic(|this| Self {
             id: HeapId::fresh(),
             world: World::new(),
             roots: Default::default(),
             log: barrier::BarrierLog::new(space.memory.limit()),
-            cycle: Default::default(),
+            cycle,
             history: Default::default(),
             lifecycle: Default::default(),
             finalizer: finalizer::Finalizer::with_settings(&settings, Weak::clone(this)),

@@ -48,6 +48,7 @@ points! {
         PromotedDuringMark: "the nursery was promoted in place during a mark",
         QueueLinksRearmed: "a mark started in a pause that queued references",
         MarkOverran: "a mark's closing pause ran out of time",
+        MarkStackOverflowed: "a mark stack spilled into the overflow set",
         ReferencesInSlices: "references were processed between pauses",
         MarkAbandoned: "a full collection overtook a mark",
         MarkAbandonedWhileClearing: "a full collection overtook a mark that was clearing references",
@@ -73,6 +74,7 @@ points! {
         Commit: "no more regions can be committed",
         StartThread: "the system refuses to start a thread",
         CopySpace: "a worker gets no new copy cache",
+        MarkStack: "a mark stack cannot grow",
         RememberedSet: "a remembered set cannot grow",
         BarrierLog: "the barrier's log cannot grow",
     }

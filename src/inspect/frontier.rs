@@ -7,9 +7,8 @@
 use std::collections::VecDeque;
 use std::io;
 
-use super::object_set::ObjectSet;
 use crate::object::{ObjectRef, WORD};
-use crate::space::Memory;
+use crate::space::{Memory, ObjectSet};
 
 /// 512 KiB, which stays in the cache. Overflow is too cheap for more to pay.
 pub(super) const DEFAULT_SLOTS: usize = 1 << 16;

@@ -7,11 +7,11 @@ use std::io;
 use std::ops::ControlFlow::{self, Continue};
 
 use super::frontier::{DEFAULT_SLOTS, Frontier};
-use super::object_set::ObjectSet;
 use super::scanner::Scanner;
 use super::{Edge, EdgeKind, RootKind};
 use crate::collect::{Halt, RootGroup};
 use crate::object::ObjectRef;
+use crate::space::ObjectSet;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {

@@ -37,7 +37,6 @@ mod chain;
 mod edge;
 mod frontier;
 mod live;
-mod object_set;
 #[cfg(feature = "diagnostics")]
 mod out_of_memory;
 mod scanner;

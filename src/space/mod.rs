@@ -4,6 +4,7 @@ mod bitmap;
 mod bits;
 mod memory;
 mod nursery;
+mod object_set;
 mod old;
 mod pool;
 mod region;
@@ -13,6 +14,9 @@ mod unmovable;
 
 pub(crate) use bitmap::{BLOCK, Bitmap};
 pub(crate) use memory::Memory;
+#[cfg(feature = "diagnostics")]
+pub(crate) use object_set::NumberedSet;
+pub(crate) use object_set::ObjectSet;
 pub(crate) use old::{FreeList, GROUPS, MIN_HOLE, MIN_RECYCLED, SURVIVOR, TENURE};
 pub(crate) use region::{RegionIndex, Regions, Side, State, Usage};
 pub(crate) use remembered_sets::{Recorder, RememberedSlot};

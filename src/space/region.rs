@@ -245,6 +245,11 @@ impl Regions {
         (address.0.wrapping_sub(self.base.0) / WORD < self.words).then_some(address)
     }
 
+    /// The whole reservation.
+    pub fn reservation(self) -> Span {
+        Span::new(self.base, self.words * WORD)
+    }
+
     #[inline]
     pub fn usage_at(self, address: Address) -> Usage {
         self.info(self.index_of(address)).usage()

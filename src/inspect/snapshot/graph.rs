@@ -10,10 +10,10 @@ use std::ops::ControlFlow::Continue;
 
 use crate::collect::{Halt, RootGroup};
 use crate::inspect::live::{Holder, Reach, find_live};
-use crate::inspect::object_set::NumberedSet;
 use crate::inspect::scanner::Scanner;
 use crate::inspect::{Edge, EdgeKind, RootKind};
 use crate::object::{ObjectRef, ReferenceObject, Special};
+use crate::space::NumberedSet;
 
 /// The nodes before the groups.
 const TOP: usize = 2;

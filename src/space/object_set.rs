@@ -5,11 +5,11 @@
 
 use std::io;
 
-use crate::object::{Address, ObjectRef, WORD};
+use super::Memory;
+use crate::object::{Address, ObjectRef, Span, WORD};
 use crate::os::Mapping;
-use crate::space::Memory;
 
-pub(super) struct ObjectSet {
+pub(crate) struct ObjectSet {
     base: Address,
     /// Where each level starts in the mapping, in words, from the bottom. The top one is a single word.
     levels: Vec<usize>,
@@ -20,14 +20,19 @@ pub(super) struct ObjectSet {
 impl ObjectSet {
     /// It can hold any object that exists now.
     pub fn new(memory: &Memory) -> io::Result<Self> {
-        let mut bits = (memory.all_regions().count() * memory.regions.size() / WORD).max(2);
+        Self::within(Span::new(memory.regions.base(), memory.all_regions().count() * memory.regions.size()))
+    }
+
+    /// It can hold any object that starts in `span`.
+    pub fn within(span: Span) -> io::Result<Self> {
+        let mut bits = (span.len() / WORD).max(2);
         let (mut levels, mut len) = (Vec::new(), 0);
         while bits > 1 {
             levels.push(len);
             bits = bits.div_ceil(64);
             len += bits;
         }
-        Ok(Self { base: memory.regions.base(), levels, len, mapping: Mapping::reserve(len * WORD, WORD)? })
+        Ok(Self { base: span.start, levels, len, mapping: Mapping::reserve(len * WORD, WORD)? })
     }
 
     fn words(&self) -> &[u64] {
@@ -50,7 +55,7 @@ impl ObjectSet {
     /// # Safety
     /// `insert` set the bit.
     unsafe fn object_at(&self, bit: usize) -> ObjectRef {
-        // SAFETY: the caller's promise, and no object moves during a halt.
+        // SAFETY: the caller's promise, and no object moves while it is in a set.
         unsafe { ObjectRef::at(self.base + bit * WORD) }
     }
 
@@ -77,6 +82,13 @@ impl ObjectSet {
         }
     }
 
+    /// Removes every member, and gives the pages back.
+    pub fn clear(&mut self) {
+        while self.pop().is_some() {}
+        // SAFETY: the mapping is this set's own, and it is all zeros whether or not the pages are kept.
+        unsafe { self.mapping.release(self.mapping.base()..self.mapping.base() + self.len * WORD) };
+    }
+
     /// Removes the member with the lowest address.
     pub fn pop(&mut self) -> Option<ObjectRef> {
         if self.is_empty() {
@@ -100,7 +112,7 @@ impl ObjectSet {
 
 /// A finished set, whose members are numbered from zero in address order.
 #[cfg(feature = "diagnostics")]
-pub(super) struct NumberedSet {
+pub(crate) struct NumberedSet {
     set: ObjectSet,
     /// For each word of the bottom level, the members before it.
     before: Vec<usize>,
