@@ -39,6 +39,10 @@ pub struct Plan {
     pub rounds: usize,
     /// The work of a round, over all threads, in simple operations.
     pub fuel: usize,
+    /// A round ends early after this long, since some settings make each operation very slow.
+    pub round_time: Duration,
+    /// Whether a listener hears of each collection, which makes its leader step out of the heap.
+    pub listener: bool,
     /// Slots for long-lived objects, over all threads.
     pub table_slots: usize,
     /// The faults.
@@ -81,9 +85,11 @@ impl Plan {
             mutators: one_of(rng, &[1, 2, 2, 3, 4, 4, 6, 8, 16, 32]),
             rounds: rng.usize(3..=8),
             fuel: rng.usize(5_000..30_000),
+            round_time: Duration::from_millis(600),
             table_slots: (max_heap / one_of(rng, &[200, 400, 1000, 10_000])).min(40_000),
             faults: Fault::ALL.iter().filter_map(|&fault| injection(rng, fault)).filter(|_| faulty).collect(),
             delays: Step::ALL.iter().filter_map(|&step| delay(rng, step)).filter(|_| slow).collect(),
+            listener: one_in(rng, 3),
         }
     }
 }

@@ -60,6 +60,10 @@ fn run_watched(plan: &Plan, progress: &AtomicU64) -> Counts {
     plan.delays.iter().for_each(|&(step, one_in)| hooks.delay(step, one_in));
     let config = plan.config.clone().max_heap(plan.max_heap).region_size(plan.region_size);
     let heap = RawHeap::with_tagging(config, plan.tagging).expect("the settings are sound");
+    let (listener, heard) = mpsc::channel();
+    if plan.listener {
+        heap.on_collection(move |pause| _ = listener.send(pause.id));
+    }
     let mut rng = Rng::with_seed(plan.seed);
     let stage = Stage {
         plan,
@@ -98,6 +102,13 @@ fn run_watched(plan: &Plan, progress: &AtomicU64) -> Counts {
     drop((boards, queues, roots, ledger.take_finalized()));
     ledger.take_dropped().into_iter().for_each(|id| count_off(&mut model.undropped, id, "a drop"));
     assert!(model.undropped.is_empty(), "{:?} outlived the heap", model.undropped.keys().next());
+    let mut heard: Vec<_> = heard.try_iter().collect();
+    heard.sort_unstable();
+    let pauses = stats.last.filter(|_| plan.listener).map_or(0, |last| last.id + 1);
+    assert!(
+        heard.len() as u64 >= pauses && heard.iter().copied().eq(0..heard.len() as u64),
+        "a pause was not heard of once"
+    );
     count_hooks(&hooks, &mut counts);
     counts
 }

@@ -211,6 +211,9 @@ impl Actor<'_> {
         let (mut head, count) = (Hold::new(head, &mut self.rng), scaled(&mut self.rng, 1500));
         self.spend(count / 4);
         let built = (0..count).try_for_each(|_| {
+            if self.is_late() {
+                return Ok(());
+            }
             let recipe = Recipe { id: self.new_id(kind, false), len: 0, placement: Placement::Movable };
             let link = self.create_with(m, recipe, |actor, cx| {
                 let next = Val::Object(head.get(cx));
@@ -240,7 +243,9 @@ impl Actor<'_> {
         for index in (first..first + count).map(|index| index % slots) {
             let len = self.rng.usize(..12);
             let recipe = self.recipe(kind, len);
-            if !self.create(m, recipe, |actor, it| actor.set(actor.table(it.cx), index, Val::Object(it))) {
+            if self.is_late()
+                || !self.create(m, recipe, |actor, it| actor.set(actor.table(it.cx), index, Val::Object(it)))
+            {
                 break;
             }
         }

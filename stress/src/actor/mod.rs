@@ -10,6 +10,7 @@ mod weak;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use coppice_gc::hooks::Hooks;
 use coppice_gc::raw::{RawHeap, RawMutator};
@@ -68,6 +69,7 @@ pub struct Actor<'a> {
     roots: &'a mut Roots,
     shard: &'a mut Shard,
     fuel: usize,
+    deadline: Instant,
     /// Operations that are running others.
     depth: usize,
     noise: Option<Noise>,
@@ -144,7 +146,8 @@ impl<'a> Actor<'a> {
         shard: &'a mut Shard,
     ) -> Self {
         let fuel = stage.plan.fuel / stage.plan.mutators;
-        Self { stage, index, rng, roots, shard, fuel, depth: 0, noise: None, past: [0; _] }
+        let deadline = Instant::now() + stage.plan.round_time;
+        Self { stage, index, rng, roots, shard, fuel, deadline, depth: 0, noise: None, past: [0; _] }
     }
 
     /// Runs a round on the calling thread, which leaves the heap now and then.
@@ -154,7 +157,7 @@ impl<'a> Actor<'a> {
         if crowded {
             heap.enter(|m| self.shed(Cx::new(m)));
         }
-        while self.fuel != 0 {
+        while self.fuel != 0 && !self.is_late() {
             heap.enter(|m| self.operate(m, 300));
         }
         heap.enter(|m| self.noise.into_iter().for_each(|noise| noise.release(m)));
@@ -166,7 +169,7 @@ impl<'a> Actor<'a> {
         let total: usize = weights.iter().sum();
         self.depth += 1;
         for _ in 0..=scaled(&mut self.rng, most) {
-            if self.fuel == 0 || self.depth > 4 {
+            if self.fuel == 0 || self.is_late() || self.depth > 4 {
                 break;
             }
             let mut left = self.rng.usize(..total);
@@ -183,6 +186,10 @@ impl<'a> Actor<'a> {
 
     fn spend(&mut self, fuel: usize) {
         self.fuel = self.fuel.saturating_sub(fuel);
+    }
+
+    fn is_late(&self) -> bool {
+        Instant::now() > self.deadline
     }
 
     fn owns(&self, id: Id) -> bool {
