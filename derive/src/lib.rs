@@ -189,6 +189,9 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
                 ::core::option::Option::Some(<Self as #gc::Finalize>::finalize);
         }
     });
+    let init_has_no_drop = has_fields.then(
+        || quote!(impl #init_impl TracedTypesCannotImplementDrop for #init_name #init_arguments #bounds {}),
+    );
 
     Ok(quote! {
         #definition
@@ -228,12 +231,14 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
 
         // A block of its own, so that the trait's name cannot change what a field's type means above.
         const _: () = {
-            // `Drop` code could follow the fields of a dead object. These two conflict if there is any.
+            // `Drop` code could follow the fields of a dead object. An initializer's could panic between an
+            // object's header and its fields. These impls conflict if there is any.
             #[allow(dead_code)]
             trait TracedTypesCannotImplementDrop {}
             #[allow(drop_bounds)]
             impl<T: ?::core::marker::Sized + ::core::ops::Drop> TracedTypesCannotImplementDrop for T {}
             impl #plain_impl TracedTypesCannotImplementDrop for #name #arguments #plain_bounds {}
+            #init_has_no_drop
         };
     })
 }

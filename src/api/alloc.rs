@@ -95,7 +95,7 @@ impl Mutator {
         descriptor: &TypeDescriptor,
         init: I,
     ) -> Result<Gc<'_, T>, AllocError> {
-        // SAFETY: the value is written at once, and converting it cannot panic.
+        // SAFETY: the value is written at once, and converting it runs none of the embedder's code.
         unsafe {
             let object = self.create_described::<T>(descriptor, 0, false)?;
             object.as_ptr(WORD).cast::<I::Target>().write(init.into_target());

@@ -34,8 +34,9 @@ use crate::object::{FieldPath, NameVisitor, Tracer, WORD};
 /// | `#[trace(finalize)]` | its [`Finalize`](crate::Finalize) runs when an object dies |
 /// | `#[trace(crate = path)]` | the derived code finds this crate at `path`, if it is renamed or re-exported |
 ///
-/// A derived type cannot have lifetime parameters, be aligned to more than 8 bytes, or implement `Drop`. Its
-/// fields may have `Drop`: they are dropped once, some time after the object dies or when the heap does.
+/// A derived type cannot have lifetime parameters, be aligned to more than 8 bytes, or implement `Drop`, and
+/// nor can its initializer. Its fields may have `Drop`: they are dropped once, some time after the object dies
+/// or when the heap does.
 ///
 /// A layout that the heap cannot hold is reported by `cargo build`, though not by `cargo check`. That means an
 /// over-aligned type, or an array of a zero-sized one:
@@ -106,7 +107,8 @@ pub unsafe trait Init: Sized {
 /// then null.
 ///
 /// # Safety
-/// All zeros must be a valid value, and the type must not need dropping.
+/// All zeros must be a valid value. The type must not need dropping, have padding, or have an atomic that is
+/// narrower than the type's alignment.
 pub unsafe trait Zeroed: Trace {}
 
 /// Where a type's slots are, worked out at compile time. For the derive.

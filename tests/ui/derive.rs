@@ -24,6 +24,14 @@ impl<T> Drop for GenericDrop<T> {
     fn drop(&mut self) {}
 }
 
+// It would run, and could panic, between an object's header and its fields.
+#[derive(Trace)]
+struct InitializerWithDrop(Field<str>, u64);
+
+impl Drop for InitializerWithDropInit<'_> {
+    fn drop(&mut self) {}
+}
+
 // The compiler itself refuses to pack a `Field`, but not one that comes as a parameter.
 #[derive(Trace)]
 #[repr(C, packed)]
