@@ -53,8 +53,9 @@ impl<T: Zeroed> Pinned<[T]> {
     #[track_caller]
     pub fn resize(this: &mut Self, m: &Mutator, len: usize) -> Result<(), AllocError> {
         let (from, to) = (Self::get(this, m), m.alloc_unmovable_array::<T>(len)?);
-        // SAFETY: the two have one type, and `to` is new. A `Zeroed` type needs no drop, so it can be copied.
-        unsafe { copy_array(Gc::to_raw(from), Gc::to_raw(to)) };
+        // SAFETY: the two have one type, and `to` is new. A `Zeroed` type needs no drop, has no padding, and
+        // has no atomic narrower than its alignment.
+        unsafe { copy_array(Gc::to_raw(from), Gc::to_raw(to), align_of::<T>()) };
         *this = m.pin(to);
         Ok(())
     }
@@ -64,7 +65,8 @@ impl<T: Zeroed + Sync> Deref for Pinned<[T]> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: the array stays mapped and in place. Its elements hold no `Field`, and are never dropped.
+        // SAFETY: the pin keeps the array in place, and `memory` keeps it mapped. Its elements hold no slot, since
+        // they are `Sync`, so no pause writes them. They are never dropped.
         unsafe { <[T]>::view(self.pin.object()) }
     }
 }
@@ -73,7 +75,7 @@ impl Deref for Pinned<str> {
     type Target = str;
 
     fn deref(&self) -> &str {
-        // SAFETY: the string stays mapped and in place.
+        // SAFETY: the pin keeps the string in place, and `memory` keeps it mapped.
         unsafe { str::view(self.pin.object()) }
     }
 }

@@ -9,10 +9,10 @@
 
 use std::panic::Location;
 
-use super::{ObjectRef, RawMutator, Slot, TypeDescriptor};
+use super::{ObjectRef, RawMutator, TypeDescriptor};
 use crate::collect::{AllocError, RootCell};
-use crate::object::{Span, WORD};
-use crate::sync::Arc;
+use crate::object::WORD;
+use crate::sync::{Arc, AtomicU8, AtomicU16, AtomicU32, AtomicUsize, Ordering};
 
 /// Keeps an object alive and in place until it and its clones are dropped, which any thread may do.
 #[derive(Clone)]
@@ -32,26 +32,34 @@ impl std::fmt::Debug for RawPin {
     }
 }
 
-/// Copies the fields of an array, and as many elements as both have.
+/// Copies the fields of an array, and as many elements as both have, while other threads may store to them.
+/// It loads `width` bytes at a time, and single bytes at the end: atomics of different widths must not race.
 ///
 /// # Safety
-/// Both have one descriptor, and `to` is new: plain stores may initialize it.
-pub(crate) unsafe fn copy_array(from: ObjectRef, to: ObjectRef) {
+/// Both have one descriptor, and `to` is new: plain stores may initialize it. `width` is 1, 2, 4 or 8.
+#[inline]
+pub(crate) unsafe fn copy_array(from: ObjectRef, to: ObjectRef, width: usize) {
     let descriptor = from.descriptor();
-    let start = descriptor.fields_offset();
     let end = descriptor.elements_offset() + from.len().min(to.len()) * descriptor.element_size;
-    let words = Span::new(from.address() + start, (end - start) / WORD * WORD);
-    // SAFETY: both hold `end` bytes. Whole words are copied atomically, since other threads may store to them.
-    unsafe {
-        for (index, word) in words.slots().enumerate() {
-            Slot::at(to.address() + start + index * WORD).store(word.load());
-        }
-        for offset in start + words.len()..end {
-            let byte =
-                (*from.as_ptr(offset).cast::<crate::sync::AtomicU8>()).load(crate::sync::Ordering::Relaxed);
-            to.as_ptr(offset).write(byte);
-        }
+    let (start, tail) = (descriptor.fields_offset(), end / width * width);
+    macro_rules! copy {
+        ($offsets:expr, $atomic:ty) => {
+            for offset in $offsets.step_by(size_of::<$atomic>()) {
+                // SAFETY: both hold `end` bytes, and the offset is aligned. Acquire: as for a slot's loads.
+                unsafe {
+                    let value = (*from.as_ptr(offset).cast::<$atomic>()).load(Ordering::Acquire);
+                    to.as_ptr(offset).cast::<$atomic>().write(value.into());
+                }
+            }
+        };
     }
+    match width {
+        8 => copy!((start..tail), AtomicUsize),
+        4 => copy!((start..tail), AtomicU32),
+        2 => copy!((start..tail), AtomicU16),
+        _ => copy!((start..tail), AtomicU8),
+    }
+    copy!((tail..end), AtomicU8);
 }
 
 impl RawMutator {
@@ -113,7 +121,7 @@ impl RawMutator {
         // SAFETY: the descriptor is in use already, and a fixed object stays valid across the safepoint.
         unsafe {
             let new = self.alloc_fixed(array.descriptor(), len)?;
-            copy_array(array, new);
+            copy_array(array, new, WORD);
             self.free_fixed(array);
             Ok(new)
         }
@@ -121,7 +129,10 @@ impl RawMutator {
 
     /// Hands a fixed object back to the collector, which frees it once it is unreachable. Returns whether it
     /// was fixed.
-    pub fn free_fixed(&self, object: ObjectRef) -> bool {
+    ///
+    /// # Safety
+    /// Nothing still counts on its being fixed. Safe code can find any object's reference with a walk.
+    pub unsafe fn free_fixed(&self, object: ObjectRef) -> bool {
         self.inside().remove_fixed(object)
     }
 

@@ -137,7 +137,8 @@ fn a_conservative_object_keeps_young_and_old_targets_in_place() {
             store(m, array, 0, 0);
             m.collect(Mark);
             assert!(second.is_cleared() && !first.is_cleared());
-            assert!(m.as_raw().free_fixed(array));
+            // SAFETY: the test does not use the array after the next collection.
+            assert!(unsafe { m.as_raw().free_fixed(array) });
             m.collect(Mark);
             assert!(first.is_cleared());
             others.check(m);

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use coppice_gc::raw::RawMutator;
 use coppice_gc::{Field, Gc, GcVec, Init, Local, Mutator, Plain, Scope, Trace, Untyped, Var, Zeroed};
+use coppice_gc::{LowBits, Value, ValueField, ValueStack, ValueVec};
 
 /// If the type has the trait, two impls apply, and the parameter cannot be inferred.
 macro_rules! lacks {
@@ -55,6 +56,15 @@ fn pointer_hidden_in_a_type_parameter() {
 fn made_from_nothing() {
     lacks!(Trace: Untyped, GcVec<u8>);
     lacks!(Zeroed: String, Box<u8>, &'static u8, Plain<u8>, Generic<u8>);
+}
+
+fn value_forged_or_hidden() {
+    lacks!(Send: Value<'static>, &Value<'static>, &ValueField, &ValueVec, coppice_gc::raw::Stay);
+    lacks!(Trace: Value<'static>, Plain<Value<'static>>, Vec<Value<'static>>, Box<ValueField>);
+    lacks!(Clone: ValueField, ValueStack, coppice_gc::RootStack<u8>);
+    lacks!(Default: ValueField);
+    lacks!(From<u64>: Value<'static>);
+    lacks!(From<Value<'static, LowBits>>: Value<'static>);
 }
 
 fn main() {
