@@ -33,7 +33,7 @@ impl<'a> ObjectView<'a> {
     /// ```
     pub fn downcast<T: Object + ?Sized>(self) -> Option<&'a T> {
         // SAFETY: the object is valid, and the world is stopped during `'a`. The walk has borrowed this thread's
-        // mutator, and without one no `Gc` can be had from the result, so no dead object is revived.
+        // mutator, and it can enter no other heap. Without a mutator no `Gc` can be had from the result, so no dead object is revived.
         unsafe { Gc::<Untyped>::from_raw(self.to_raw()) }.downcast().map(Gc::to_ref)
     }
 }

@@ -61,7 +61,7 @@ impl Mutator {
     }
 
     /// Runs `body` outside the heap, so that collections need not wait for it. Use it for I/O, sleeping,
-    /// joining and waiting for locks. `body` may enter this or another heap.
+    /// joining and waiting for locks. `body` may enter this or another heap. A stackful coroutine suspends within it.
     ///
     /// ```
     /// # let heap = coppice_gc::Heap::new(Default::default()).unwrap();

@@ -37,7 +37,7 @@ impl Mutator {
     /// ```
     #[inline(always)]
     pub fn scope<'m, R>(&'m mut self, body: impl FnOnce(&'m mut Self, &Scope<'_>) -> R) -> R {
-        // SAFETY: the record outlives the mutator, and borrowing it does not stop collections.
+        // SAFETY: the heap keeps the record for longer than `'m`, and this is a shared borrow of its cells.
         let thread = unsafe { &*std::ptr::from_ref(self.inside().thread) };
         Frame::with(thread, |frame| body(self, &Scope { frame, thread }))
     }

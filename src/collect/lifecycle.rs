@@ -8,7 +8,7 @@ use super::progress::Stage;
 use super::{Collector, Inside, RootCell};
 use crate::object::ObjectRef;
 use crate::space::{RegionIndex, Regions};
-use crate::sync::{Arc, Mutex};
+use crate::sync::{Arc, Mutex, survive_panic};
 
 pub(crate) enum What {
     WeakRoot(Arc<RootCell>),
@@ -196,11 +196,14 @@ impl Lifecycle {
     /// No thread will use any object again.
     pub(super) unsafe fn bury_all(&self, gc: &Collector) {
         let (lists, mut remains) = (std::mem::take(&mut *self.0.lock()), Remains::default());
-        // SAFETY: the caller's promise.
-        lists.0[Class::Drop as usize]
-            .iter()
-            .flatten()
-            .for_each(|watch| unsafe { remains.take(watch.object) });
+        for Watch { object, what } in lists.0.into_iter().flatten().flatten() {
+            match what {
+                // SAFETY: the caller's promise, and its watch ends here.
+                What::Drop => unsafe { remains.take(object) },
+                // What a finalizer has captured is the embedder's.
+                what => survive_panic(|| drop(what)),
+            }
+        }
         gc.finalizer.drop_later(remains);
     }
 

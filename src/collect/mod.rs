@@ -181,11 +181,12 @@ impl Collector {
     pub fn shut_down(&self) {
         threads::shut_down(&self.finalizer, &self.background.thread, &self.gang, || {
             self.world.for_each(|thread| {
-                // SAFETY: the last handle is gone, so no thread is in the heap or can enter it.
+                // SAFETY: the last handle is gone and the heap's other threads have ended. If this is the marker,
+                // it holds no borrow of its record while it runs the embedder's code.
                 let mut local = std::mem::take(unsafe { thread.local() });
                 self.lifecycle.adopt(&mut local.watched);
             });
-            // SAFETY: as above.
+            // SAFETY: as above, and a `Pinned` lends out only values that need no drop.
             unsafe { self.lifecycle.bury_all(self) };
         });
     }

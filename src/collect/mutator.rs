@@ -3,7 +3,7 @@
 use std::cell::{Cell, UnsafeCell};
 
 use super::lifecycle::Watch;
-use super::sampler::Sampler;
+use super::sampler::{Sampler, StackCallback};
 use super::{Collector, Dirty, Frame, HeapId, RootCell, StackCell};
 use crate::object::{ObjectRef, Slot, Span};
 use crate::space::{Bitmap, Regions, Tlh};
@@ -61,7 +61,7 @@ pub(crate) struct MutatorState {
 // SAFETY: the cells belong to the thread while it runs and to the leader during a pause, and the
 // safepoint protocol orders each hand-over.
 unsafe impl Sync for MutatorState {}
-// SAFETY: `frames` is null whenever no thread is registered with the record.
+// SAFETY: dropping it follows none of its pointers, and a record changes threads only between stays.
 unsafe impl Send for MutatorState {}
 
 impl MutatorState {
@@ -212,15 +212,21 @@ impl Inside<'_> {
 
     /// Runs `body` outside the heap. Objects may move meanwhile.
     pub fn outside<R>(self, body: impl FnOnce() -> R) -> R {
-        struct Reenter<'a>(Inside<'a>);
+        // The stack callback is put aside, since coroutines can take turns with the record in any order.
+        struct Reenter<'a>(Inside<'a>, StackCallback);
         impl Drop for Reenter<'_> {
             fn drop(&mut self) {
+                if CURRENT.get().is_some() {
+                    crate::os::abort("a coroutine was suspended inside a heap; suspend it within `blocking`");
+                }
                 // SAFETY: this resumes the stay that `outside` interrupted.
                 unsafe { self.0.gc.enter(self.0.thread) };
+                self.0.thread.sampler.stack.set(self.1);
             }
         }
+        let stack = self.thread.sampler.stack.take();
         self.step_out();
-        let _reenter = Reenter(self);
+        let _reenter = Reenter(self, stack);
         body()
     }
 

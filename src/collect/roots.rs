@@ -27,6 +27,9 @@ pub use survey::RootKind;
 /// Each slot reported holds a valid reference to this heap, or a word that the collector ignores (see
 /// [`Slot`]). It stays where it is, and nobody else touches it, until the pause ends. So change such slots
 /// only from inside the heap.
+///
+/// Adding and removing a source are safe. So one that holds references must be kept from code that could add it
+/// to another heap, or remove it across a safepoint and add it again.
 pub unsafe trait RootSource: Send + Sync + 'static {
     /// Reports every root. It is called in a pause, on any thread, perhaps several times. It must not use
     /// the heap, or wait for a lock that a mutator may hold at a safepoint. A panic aborts the process.
@@ -58,7 +61,7 @@ unsafe impl Sync for StackCell {}
 
 impl StackCell {
     /// # Safety
-    /// The caller leads a pause, or borrows the stack's handle.
+    /// The caller has stopped the world, or borrows the stack's handle.
     #[inline]
     pub unsafe fn words(&self) -> &[AtomicUsize] {
         // SAFETY: neither can overlap `words_mut`.
@@ -79,7 +82,7 @@ impl StackCell {
     }
 
     fn slots(&self) -> impl Iterator<Item = Slot> {
-        // SAFETY: only pauses call this.
+        // SAFETY: only a thread that has stopped the world calls this.
         unsafe { self.words() }.iter().map(|word| slot_of(word))
     }
 }
@@ -145,27 +148,54 @@ struct Chunk {
 
 /// One scope of local roots, on the native stack.
 pub(crate) struct Frame {
-    parent: *const Frame,
+    parent: Cell<*const Frame>,
     first: Chunk,
     #[expect(clippy::vec_box, reason = "handles point into the chunks")]
     more: OnceCell<UnsafeCell<Vec<Box<Chunk>>>>,
 }
 
 impl Frame {
-    /// Runs `body` with a new innermost frame. `thread` is the caller's, and is running at both ends.
+    /// Runs `body` with a new innermost frame. `thread` is the caller's, and is running.
     #[inline(always)]
     pub fn with<R>(thread: &MutatorThread, body: impl FnOnce(&Self) -> R) -> R {
-        struct Unlink<'a>(&'a Cell<*const Frame>, *const Frame);
+        struct Unlink<'a>(&'a MutatorThread, &'a Frame);
         impl Drop for Unlink<'_> {
             #[inline(always)]
             fn drop(&mut self) {
-                self.0.set(self.1);
+                let Self(thread, frame) = *self;
+                if std::ptr::eq(thread.frames.get(), frame) && thread.is_running() {
+                    thread.frames.set(frame.parent.get());
+                } else {
+                    frame.unlink_out_of_order(thread);
+                }
             }
         }
-        let frames = &thread.frames;
-        let frame = Self { parent: frames.get(), first: Chunk::default(), more: OnceCell::new() };
-        let _unlink = Unlink(frames, frames.replace(&frame));
+        let frame = Self { parent: thread.frames.clone(), first: Chunk::default(), more: OnceCell::new() };
+        thread.frames.set(&frame);
+        let _unlink = Unlink(thread, &frame);
         body(&frame)
+    }
+
+    /// For stackful coroutines, whose scopes need not nest.
+    #[cold]
+    #[inline(never)]
+    fn unlink_out_of_order(&self, thread: &MutatorThread) {
+        if !thread.is_running() {
+            crate::os::abort("a coroutine ended a scope while its mutator was outside the heap");
+        }
+        // SAFETY: this is the frames' thread, and it is running.
+        let inner = unsafe { Self::of(thread) }.find(|inner| std::ptr::eq(inner.parent.get(), self));
+        inner.expect("a frame is linked until it ends").parent.set(self.parent.get());
+    }
+
+    /// A thread's frames, innermost first.
+    ///
+    /// # Safety
+    /// The caller is that thread while it runs, or has stopped it. No frame ends while the result is in use.
+    unsafe fn of(thread: &MutatorThread) -> impl Iterator<Item = &Self> {
+        // SAFETY: a frame is linked only while it lives.
+        let frame = |link: &Cell<*const Self>| unsafe { link.get().as_ref() };
+        std::iter::successors(frame(&thread.frames), move |inner| frame(&inner.parent))
     }
 
     /// Adds a root that lasts as long as the frame.
@@ -191,7 +221,7 @@ impl Frame {
     }
 
     fn slots(&self) -> impl Iterator<Item = Slot> {
-        // SAFETY: only pauses call this.
+        // SAFETY: only a thread that has stopped the world calls this, so `later_chunk` is not running.
         let more = self.more.get().into_iter().flat_map(|more| unsafe { &*more.get() });
         let chunks = std::iter::once(&self.first).chain(more.map(|chunk| &**chunk));
         chunks.flat_map(|chunk| &chunk.words[..chunk.used.get()]).map(|word| slot_of(word))
@@ -269,10 +299,8 @@ impl Roots {
         let (mut slots, mut pinned) = (Vec::new(), Vec::new());
         let mut words: Vec<_> = ambiguous.iter().map(|slot| slot.load()).collect();
         for thread in pause.threads() {
-            // SAFETY: a frame is linked only while it lives, and its thread is stopped.
-            let frame = |frame: *const Frame| unsafe { frame.as_ref() };
-            let frames = std::iter::successors(frame(thread.frames.get()), |inner| frame(inner.parent));
-            frames.flat_map(Frame::slots).for_each(|slot| slots.push(slot));
+            // SAFETY: this thread leads the pause.
+            unsafe { Frame::of(thread) }.flat_map(Frame::slots).for_each(|slot| slots.push(slot));
             // SAFETY: this thread leads the pause.
             words.extend(&unsafe { thread.local() }.stack_words);
         }

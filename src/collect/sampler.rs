@@ -23,6 +23,8 @@ const MAX_FRAMES: usize = 128;
 
 type StackFn<'a> = dyn Fn(&mut Vec<Site>) + 'a;
 
+pub(super) type StackCallback = Option<NonNull<StackFn<'static>>>;
+
 /// One thread's. The leader of a pause touches only `hidden` and `beyond`.
 pub(super) struct Sampler {
     /// Bytes of the TLH that lie past its visible end.
@@ -31,8 +33,10 @@ pub(super) struct Sampler {
     beyond: Cell<usize>,
     seed: Cell<u64>,
     site: Cell<Option<Site>>,
-    /// Set only for the length of `with_stack`.
-    stack: Cell<Option<NonNull<StackFn<'static>>>>,
+    /// Set only within `with_stack`, and only while that stay is not interrupted.
+    pub stack: Cell<StackCallback>,
+    /// An allocation has the whole TLH in view.
+    busy: Cell<bool>,
     /// Reused, so that a sample allocates nothing.
     frames: Cell<Vec<Site>>,
     tallies: Arc<Mutex<Tallies>>,
@@ -47,6 +51,7 @@ impl Sampler {
             seed: Cell::new(number as u64),
             site: Cell::new(None),
             stack: Cell::new(None),
+            busy: Cell::new(false),
             frames: Cell::default(),
             tallies,
         };
@@ -117,11 +122,15 @@ impl Inside<'_> {
         allocate: impl FnOnce() -> Result<R, AllocError>,
     ) -> Result<R, AllocError> {
         let (mode, sampler, tlh) = (self.gc.profiler.mode, &self.thread.sampler, &self.thread.tlh);
-        if mode == Mode::Off {
+        // A stack callback or a tracing subscriber may allocate, and must leave the TLH in view.
+        if mode == Mode::Off || sampler.busy.replace(true) {
             return allocate();
         }
         sampler.reveal(tlh);
-        let _hide = Finally(|| sampler.hide(tlh));
+        let _hide = Finally(|| {
+            sampler.hide(tlh);
+            sampler.busy.set(false);
+        });
         if let Some(left) = sampler.beyond.get().checked_sub(size) {
             sampler.beyond.set(left);
             return allocate();
@@ -147,7 +156,7 @@ impl Inside<'_> {
         let mut frames = sampler.frames.take();
         frames.clear();
         if let Some(stack) = sampler.stack.get() {
-            // SAFETY: the `with_stack` that set it has not returned.
+            // SAFETY: this stay is within the `with_stack` that set it, since `outside` puts it aside.
             unsafe { stack.as_ref()(&mut frames) };
         }
         if let Some(site) = sampler.site.get() {

@@ -41,6 +41,13 @@ pub(crate) fn warn(message: Arguments<'_>) {
     print_line(format_args!("coppice-gc: {message}"));
 }
 
+/// For a misuse after which neither going on nor unwinding would be sound.
+#[cold]
+pub(crate) fn abort(why: &str) -> ! {
+    warn(format_args!("{why}: aborting"));
+    std::process::abort()
+}
+
 /// Starts loading the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch(address: usize) {

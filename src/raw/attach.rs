@@ -25,7 +25,9 @@ impl Attachment {
 impl Drop for Attachment {
     fn drop(&mut self) {
         LATEST.set((HeapId::NONE, std::ptr::null()));
-        if let Some(gc) = self.gc.upgrade() {
+        // `process::exit` runs this without unwinding. A thread that exits from inside may have lent objects to
+        // others, so it keeps its record and goes on holding up collections.
+        if let Some(gc) = self.gc.upgrade().filter(|_| !self.thread.is_running()) {
             gc.world.depart(&self.thread);
         }
     }

@@ -19,7 +19,8 @@ pub struct RawMutator(pub(super) Inside<'static>);
 impl RawMutator {
     #[inline(always)]
     pub(super) fn arrive(inside: Inside<'_>) -> Self {
-        // SAFETY: the caller drops the mutator before it leaves, and `inside()` shortens the lifetime again.
+        // SAFETY: both callers only lend the mutator out, and drop it before the stay ends. `inside()` shortens
+        // the lifetime again.
         let mutator = Self(unsafe { std::mem::transmute::<Inside<'_>, Inside<'static>>(inside) });
         mutator.resume();
         mutator
@@ -64,8 +65,9 @@ impl RawMutator {
     /// This is a safepoint. It collects as much as it must, and never fails with `NeedsSafepoint`.
     ///
     /// # Safety
-    /// The descriptor outlives the heap, as those from [`RawHeap::define`](super::RawHeap::define) do. Its
-    /// trace callback, if any, is right for the object from the next safepoint on.
+    /// The descriptor was built by the embedder, not taken from an object of the safe API. It outlives the
+    /// heap, as those from [`RawHeap::define`](super::RawHeap::define) do. Its trace callback, if any, is right
+    /// for the object from the next safepoint on.
     #[inline]
     #[track_caller]
     pub unsafe fn alloc(&mut self, descriptor: &TypeDescriptor, len: usize) -> Result<ObjectRef, AllocError> {

@@ -118,3 +118,23 @@ fn a_drop_finds_its_rooted_neighbour_alive() {
         assert_eq!(receiver.try_recv().unwrap(), "alive");
     }
 }
+
+#[test]
+fn a_discarded_finalizer_that_panics_when_dropped_does_not_stop_the_teardown() {
+    struct Panics;
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            panic!("thrown")
+        }
+    }
+    for heap in heaps() {
+        let drops = Drops::default();
+        heap.enter(|m| {
+            for capture in [Panics, Panics] {
+                m.add_finalizer(m.alloc(drops.token()).unwrap(), |_, _| drop(capture));
+            }
+        });
+        drop(heap);
+        assert_eq!(drops.count(), 2);
+    }
+}

@@ -5,9 +5,14 @@
 
 mod aliases;
 mod arrays;
+mod coroutines;
 pub mod derive;
 mod drops;
 mod misuse;
+#[path = "../common/process.rs"]
+#[expect(dead_code)]
+mod process;
+mod reentry;
 mod roots;
 mod sources;
 mod support;
@@ -15,3 +20,7 @@ mod threads;
 mod unwinding;
 mod values;
 mod vec;
+#[path = "../common/watchdog.rs"]
+mod watchdog;
+
+use watchdog::watchdog;

@@ -134,10 +134,9 @@ impl Halt<'_> {
     fn survey_threads(&self, survey: &mut Survey) {
         for (thread, name) in self.threads().zip(self.gc.world.names()) {
             let name = name.map(Arc::from);
-            // SAFETY: a frame is linked only while it lives, and its thread is stopped.
-            let frame = |frame: *const Frame| unsafe { frame.as_ref() };
-            let frames = std::iter::successors(frame(thread.frames.get()), |inner| frame(inner.parent));
-            let scoped = frames.flat_map(Frame::slots).filter_map(|slot| self.read(slot));
+            // SAFETY: the world is stopped.
+            let scoped =
+                unsafe { Frame::of(thread) }.flat_map(Frame::slots).filter_map(|slot| self.read(slot));
             survey.group(RootKind::Scope, name.clone(), false).extend(scoped);
             // SAFETY: the world is stopped.
             let words = unsafe { thread.local() }.stack_words.iter();
