@@ -3,7 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
-use super::{Collector, Dirty, Inside, Phase};
+use super::{Collector, Dirty, ExternalBytes, Inside, Phase};
 use crate::object::{Address, ObjectRef, Span, Special, TypeDescriptor, WORD};
 use crate::space::{State, Usage};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -238,6 +238,8 @@ impl Inside<'_> {
 
     /// Counts `bytes` toward the next scavenge, and pays for them in collector work.
     pub fn charge(self, bytes: usize) {
+        // Off-heap bytes can be declared and dropped without end between two safepoints.
+        let bytes = bytes.min(ExternalBytes::MAX.saturating_sub(self.gc.meters.charged()));
         self.count(bytes);
         self.assist(bytes);
     }

@@ -31,13 +31,12 @@ pub struct ExternalMemory {
 
 impl ExternalMemory {
     fn new(inside: Inside<'_>, bytes: usize) -> Self {
-        let bytes = bytes.min(ExternalBytes::MAX);
-        inside.gc.external.add(bytes);
+        let bytes = inside.gc.external.add(bytes);
         inside.charge(bytes);
         Self { account: Arc::clone(&inside.gc.external), bytes }
     }
 
-    /// The bytes declared.
+    /// The bytes declared, less any that would take the heap's total past 64 TiB.
     pub fn bytes(&self) -> usize {
         self.bytes
     }

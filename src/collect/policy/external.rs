@@ -8,15 +8,17 @@ use crate::sync::{AtomicUsize, Ordering};
 pub(crate) struct ExternalBytes(AtomicUsize);
 
 impl ExternalBytes {
-    /// More than any machine has, and small enough that sums of declarations cannot overflow in practice.
+    /// The most that counts at once: more than any machine has, and far from overflow.
     pub const MAX: usize = 1 << 46;
 
     pub fn outstanding(&self) -> usize {
         self.0.load(Ordering::Relaxed)
     }
 
-    pub fn add(&self, bytes: usize) {
-        self.0.fetch_add(bytes, Ordering::Relaxed);
+    /// Returns how many of them count.
+    pub fn add(&self, bytes: usize) -> usize {
+        let counted = |before: usize| bytes.min(Self::MAX - before);
+        counted(self.0.update(Ordering::Relaxed, Ordering::Relaxed, |before| before + counted(before)))
     }
 
     pub fn remove(&self, bytes: usize) {
