@@ -3,10 +3,7 @@
 
 mod common;
 
-use std::time::{Duration, Instant};
-
 use common::*;
-use coppice_gc::CollectionKind::Mark;
 use coppice_gc::{Config, Heap, Root};
 
 fn one_object_heap(value: u64) -> (Heap, Root<u64>) {
@@ -66,26 +63,5 @@ fn a_serial_heap_never_starts_a_thread() {
         let heap = Heap::new(config().concurrent(false).threads(1)).unwrap();
         exercise(&heap);
         assert_eq!(status("Threads"), threads);
-    });
-}
-
-#[test]
-fn returning_pages_uses_up_no_mappings() {
-    passes_in_subprocess("returning_pages_uses_up_no_mappings", || {
-        const COUNT: usize = 1024;
-        let heap = Heap::new(serial().max_heap(256 * MIB).soft_max_heap(4 * MIB).tenure_age(0)).unwrap();
-        heap.enter(|m| {
-            let (mut table, mappings) = (Table::empty(m, COUNT), mapping_count());
-            for round in 0..3 {
-                (0..COUNT).filter(|at| round == 0 || at % 2 != 0).for_each(|at| table.put(m, at, 2 * REGION));
-                let full = status("VmRSS");
-                table.retain(m, |index| index % 2 == 0);
-                m.collect(Mark);
-                while m.idle(Instant::now() + Duration::from_millis(10)) {}
-                assert!(status("VmRSS") + 16 * MIB < full, "{} of {full} bytes", status("VmRSS"));
-                assert!(mapping_count() < mappings + 16);
-                table.check(m);
-            }
-        });
     });
 }

@@ -161,6 +161,7 @@ pub(super) fn collect_full(pause: &mut Pause<'_>, last_resort: bool) {
     // Again, for the objects that were kept for their finalizers.
     gc.roots.unfile(gc.roots.rooted_regions());
     let mut roots = gc.roots.gather(pause, RootScope::All, &[]);
+    pause.stats.roots += slots.len() + roots.slots.len();
     let to_enqueue = PauseRoots::new(regions, references.to_enqueue.drain(..));
     roots.slots.extend(to_enqueue.slots());
     compact(gc, &in_use, roots.slots, &pinned);

@@ -223,6 +223,7 @@ impl Cycle {
             policy.sizing.start_mark(memory.used()),
         );
         let roots = gc.roots.gather(pause, RootScope::Unfiled, &[]);
+        pause.stats.roots += roots.slots.len();
         *self.references.lock() = References::new(Vec::new(), true);
         let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
         let rooted = gc.roots.rooted_regions();
@@ -232,6 +233,9 @@ impl Cycle {
         queues.marked = Marked::default();
         self.progress.set_phase(Phase::Marking);
         pause.stats.started_mark = true;
+        // What was allocated before the mark owes it nothing. For a huge array that would be one long stall.
+        // SAFETY: this thread leads the pause.
+        pause.threads().for_each(|thread| unsafe { thread.local() }.unpaid = 0);
     }
 
     /// Finishes the mark if that takes no longer than `budget`. Otherwise it goes on after the pause.

@@ -102,6 +102,7 @@ pub(super) struct References {
     /// Cleared references, for the caller to link into their queues once stores are safe.
     pub to_enqueue: Vec<ObjectRef>,
     pub stats: ReferenceStats,
+    steps: usize,
 }
 
 fn reference_at(regions: Regions, entry: RememberedSlot) -> Option<ReferenceObject> {
@@ -199,6 +200,7 @@ impl References {
                 done += ENTRY_WORK * sifted;
             }
         }
+        self.steps += done / ENTRY_WORK;
         done
     }
 
@@ -324,6 +326,7 @@ impl References {
     /// Hands over what the collection has found. The heap must be fit for stores.
     pub fn finish(self, pause: &mut Pause<'_>) {
         pause.stats.references.merge(&self.stats);
+        pause.stats.reference_steps += self.steps;
         pause.leader.enqueue(self.to_enqueue);
         pause.gc.finalize_later(self.finalizations);
     }

@@ -57,6 +57,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
     start_mark &= gc.cycle.phase() == Phase::Idle;
 
     let mut roots = gc.roots.gather(pause, RootScope::Young, &remembered.ambiguous);
+    pause.stats.roots += roots.slots.len();
     let mut predicted = None;
     let method = match request {
         Young::Promote if gc.settings.promote_in_place => Method::Promote,
@@ -89,6 +90,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
         if !old.is_empty() {
             gc.roots.unfile(old.iter().map(|candidate| candidate.region));
             roots = gc.roots.gather(pause, RootScope::Unfiled, &remembered.ambiguous);
+            pause.stats.roots += roots.slots.len();
         }
         let evacuation = Evacuation {
             old: old.iter().map(|candidate| candidate.region).collect(),

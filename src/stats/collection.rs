@@ -89,6 +89,11 @@ pub struct CollectionStats {
     pub allocated: u64,
     /// Threads that took part.
     pub workers: usize,
+    /// Times that it read a root. A mark reads the persistent roots of old objects outside pauses.
+    pub roots: usize,
+    /// Steps taken over references, ephemerons, weak roots, finalizers and monitors. A mark reports them in the
+    /// pause that ends it.
+    pub reference_steps: usize,
     /// This scavenge also started a global mark.
     pub started_mark: bool,
     /// This mark pause ran out of time, so that marking goes on beside the mutators.
@@ -124,6 +129,8 @@ impl CollectionStats {
             live: 0,
             allocated: 0,
             workers: 1,
+            roots: 0,
+            reference_steps: 0,
             started_mark: false,
             overran: false,
             old_regions: 0,

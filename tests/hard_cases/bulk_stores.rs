@@ -4,9 +4,10 @@ use coppice_gc::CollectionKind::{Full, Mark, Scavenge};
 use coppice_gc::Field;
 
 use crate::common::*;
+use crate::with_heap;
 
 #[test]
-fn bulk_stores_of_young_objects_match_a_model() {
+fn case_08_bulk_stores_of_young_objects_match_a_model() {
     each_config(config().tenure_age(1), |config, seed| {
         with_heap(config, |_, m| {
             for len in [100, 1000, 10_000] {
@@ -37,7 +38,7 @@ fn bulk_stores_of_young_objects_match_a_model() {
 }
 
 #[test]
-fn references_moved_in_bulk_during_a_mark_stay_alive() {
+fn case_08_bulk_stores_during_a_mark_keep_what_they_move() {
     // Short runs are logged slot by slot, and long ones as a span.
     for len in [100, 4000] {
         with_heap(serial(), |heap, m| {

@@ -7,9 +7,10 @@ use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
 use coppice_gc::{Field, Gc, Weak};
 
 use crate::common::*;
+use crate::with_heap;
 
 #[test]
-fn a_weak_reference_is_found_only_through_resurrection() {
+fn case_10_weak_reference_found_only_through_resurrection() {
     for kind in KINDS {
         with_heap(serial().manual_finalizers(), |heap, m| {
             let [live, dead] = [1_u64, 2].map(|value| m.root(m.alloc(value).unwrap()));
@@ -36,7 +37,7 @@ fn a_weak_reference_is_found_only_through_resurrection() {
 }
 
 #[test]
-fn a_weak_reference_never_hands_out_a_finalized_object() {
+fn case_11_weak_reference_never_hands_out_a_finalized_object() {
     each_config(config(), |config, seed| {
         with_heap(config, |_, m| {
             let (object, kind) = (m.root(m.alloc(0_u64).unwrap()), KINDS[(seed + seed / 4) as usize % 4]);
@@ -61,7 +62,7 @@ fn a_weak_reference_never_hands_out_a_finalized_object() {
 }
 
 #[test]
-fn finalizers_that_cause_collections_do_not_nest() {
+fn case_12_finalizers_do_not_run_inside_one_another() {
     const COUNT: u64 = 100_000;
     for concurrent in [false, true] {
         with_heap(config().concurrent(concurrent), |heap, m| {
@@ -91,7 +92,7 @@ fn finalizers_that_cause_collections_do_not_nest() {
 }
 
 #[test]
-fn native_memory_starts_collections_and_stays_bounded() {
+fn case_16_native_memory_triggers_collection() {
     each_config(config(), |config, _| {
         with_heap(config, |heap, m| {
             let (mut held, mut most) = (std::collections::VecDeque::new(), 0);

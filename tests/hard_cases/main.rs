@@ -1,13 +1,58 @@
-//! Kinds of fault that users of other collectors have run into.
+//! Kinds of fault that users of other collectors have run into. `cargo test --test hard_cases case_07` runs one.
+//!
+//! Each runs under the watchdog, in a heap that is verified around every pause and once more at the end.
+//!
+//! | case | fault | in |
+//! |---|---|---|
+//! | 01 | Runtime lock held across an allocation | `threads` |
+//! | 02 | No workers after fork | `tests/fork.rs` |
+//! | 03 | Work left by a departed thread blocks shutdown | `threads` |
+//! | 04 | Absurd allocation size | `space` |
+//! | 05 | Bookkeeping wrong after an abandoned young collection | `space` |
+//! | 06 | Free holes in old regions cannot be used | `space` |
+//! | 07 | Marking overflows the native stack | `scale` |
+//! | 08 | Bulk store skips the barrier | `bulk_stores` |
+//! | 09 | Weak upgrade races with the end of marking | `weak` |
+//! | 10 | Weak reference found only through resurrection | `finalizers` |
+//! | 11 | Weak reference hands out a finalized object | `finalizers` |
+//! | 12 | Finalizers run inside one another | `finalizers` |
+//! | 13 | Address-hashed weak table damaged by moving | `weak` |
+//! | 14 | Young collection ignores a pin | `pins` |
+//! | 15 | Panic in the embedder's trace code | `panics` |
+//! | 16 | Native memory does not trigger collection | `finalizers` |
+//! | 17 | Returning pages uses up kernel mappings | `space` |
+//! | 18 | Ephemeron chains take quadratic time | `weak` |
+//! | 19 | One huge array is one unit of work | `scale` |
+//! | 20 | Many roots make every scavenge slow | `scale` |
+//!
+//! `limits` goes up to and past the limits of `docs/limits.md`.
 
 #[path = "../common/mod.rs"]
 mod common;
 
 mod bulk_stores;
 mod finalizers;
+mod limits;
 mod panics;
 mod pins;
 mod scale;
 mod space;
 mod threads;
 mod weak;
+
+use coppice_gc::{CollectionKind, Config, Heap, Mutator};
+
+/// Has the verifier look at whatever the last pause came too early to see.
+fn verify(m: &mut Mutator) {
+    m.collect(CollectionKind::Scavenge);
+}
+
+/// Runs `body` in a new heap, under the watchdog, and verifies the heap.
+#[track_caller]
+fn with_heap<R>(config: Config, body: impl FnOnce(&Heap, &mut Mutator) -> R) -> R {
+    common::with_heap(config, |heap, m| {
+        let result = body(heap, m);
+        verify(m);
+        result
+    })
+}

@@ -41,18 +41,32 @@ fn aborts(test: &str, config: Config, on_worker: bool, collect: fn(&mut Mutator)
     if let Some(output) = in_subprocess(test, child) {
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && stderr.contains("the callback failed"), "{stderr}");
-        assert!(!stderr.contains("hangs at"), "{stderr}");
+        assert!(stderr.contains("panic during a collection") && !stderr.contains("hangs at"), "{stderr}");
         #[cfg(unix)]
         assert_eq!(std::os::unix::process::ExitStatusExt::signal(&output.status), Some(libc::SIGABRT));
     }
 }
 
 #[test]
-fn on_the_collecting_thread() {
-    aborts("panics::on_the_collecting_thread", serial(), false, |m| m.collect(CollectionKind::Scavenge));
+fn case_15_panic_in_trace_code_on_the_collecting_thread() {
+    aborts("panics::case_15_panic_in_trace_code_on_the_collecting_thread", serial(), false, |m| {
+        m.collect(CollectionKind::Scavenge)
+    });
 }
 
 #[test]
-fn on_a_worker() {
-    aborts("panics::on_a_worker", serial().threads(8), true, |m| m.collect(CollectionKind::Full));
+fn case_15_panic_in_trace_code_on_a_worker() {
+    aborts("panics::case_15_panic_in_trace_code_on_a_worker", serial().threads(8), true, |m| {
+        m.collect(CollectionKind::Full)
+    });
+}
+
+#[test]
+fn case_15_panic_in_trace_code_in_a_slice_of_a_mark() {
+    aborts("panics::case_15_panic_in_trace_code_in_a_slice_of_a_mark", serial(), false, |m| {
+        ON_WORKER.store(true, Ordering::Relaxed);
+        m.start_mark();
+        ON_WORKER.store(false, Ordering::Relaxed);
+        finish_cycle(m);
+    });
 }

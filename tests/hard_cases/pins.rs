@@ -4,6 +4,7 @@ use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
 use coppice_gc::{Field, Gc, Trace};
 
 use crate::common::*;
+use crate::with_heap;
 
 #[derive(Trace)]
 struct Buffer {
@@ -12,7 +13,7 @@ struct Buffer {
 }
 
 #[test]
-fn no_collection_ignores_a_pin() {
+fn case_14_no_collection_ignores_a_pin() {
     each_config(config().tenure_age(2), |config, _| {
         with_heap(config, |heap, m| {
             let old = m.root(m.alloc_array::<Field<Buffer>>(1).unwrap());

@@ -7,6 +7,7 @@ use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
 use coppice_gc::{AllocError, Ephemeron, Field, Gc, Heap, Mutator, Trace, Weak, WeakMap};
 
 use crate::common::*;
+use crate::{verify, with_heap};
 
 #[derive(Trace)]
 struct Tree {
@@ -24,7 +25,7 @@ fn size(m: &Mutator, tree: Option<Gc<'_, Tree>>) -> usize {
 }
 
 #[test]
-fn a_weak_upgrade_races_with_the_end_of_marking() {
+fn case_09_weak_upgrade_races_with_the_end_of_marking() {
     each_config(config().tenure_age(0).pause_target(SHORTEST_PAUSE), |config, seed| {
         let (heap, done) = (Heap::new(config).unwrap(), AtomicBool::new(false));
         let weak = heap.enter(|m| m.root(m.alloc_array::<Field<Weak<Tree>>>(2000).unwrap()));
@@ -55,11 +56,12 @@ fn a_weak_upgrade_races_with_the_end_of_marking() {
             }
             done.store(true, Relaxed);
         });
+        heap.enter(verify);
     });
 }
 
 #[test]
-fn an_identity_keyed_map_survives_moving() {
+fn case_13_address_hashed_weak_table_survives_moving() {
     for (promote, threads) in [(false, 8), (true, 1)] {
         with_heap(config().promote_in_place(promote).threads(threads), |_, m| {
             let (map, mut rng) = (m.root(WeakMap::<u64, u64>::new(m).unwrap()), fastrand::Rng::with_seed(13));
@@ -96,7 +98,7 @@ fn an_identity_keyed_map_survives_moving() {
 }
 
 #[test]
-fn an_ephemeron_chain_lives_whole_and_dies_in_one_cycle() {
+fn case_18_ephemeron_chains_take_linear_time() {
     let cases = [(Scavenge, 10_000), (Mark, 10_000), (Full, 10_000), (Mark, 100_000)];
     for ((kind, len), order) in cases.into_iter().flat_map(|case| [0, 1, 2].map(|order| (case, order))) {
         let config = unhurried().nursery(16 * MIB).tenure_age(14).threads(1 + order);
@@ -117,6 +119,9 @@ fn an_ephemeron_chain_lives_whole_and_dies_in_one_cycle() {
             }
             let values = |m: &mut Mutator| -> Vec<_> {
                 m.collect(kind);
+                // The same bound for both lengths. Going round until nothing changes would take `len` steps a link.
+                let steps = last(heap).reference_steps;
+                assert!((len..=6 * len).contains(&steps), "{steps} steps, {kind:?}, order {order}");
                 chain.get(m).iter().filter_map(|it| it.get(m).unwrap().value(m)).map(|it| *it - 1).collect()
             };
             assert!(values(m) == links, "{kind:?}, order {order}");

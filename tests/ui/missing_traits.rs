@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use coppice_gc::raw::RawMutator;
 use coppice_gc::{Field, Gc, GcVec, Init, Local, Mutator, Plain, Scope, Trace, Untyped, Var, Zeroed};
-use coppice_gc::{LowBits, Value, ValueField, ValueStack, ValueVec};
+use coppice_gc::{LowBits, Value, ValueField, ValueStack};
 
 /// If the type has the trait, two impls apply, and the parameter cannot be inferred.
 macro_rules! lacks {
@@ -59,7 +59,7 @@ fn made_from_nothing() {
 }
 
 fn value_forged_or_hidden() {
-    lacks!(Send: Value<'static>, &Value<'static>, &ValueField, &ValueVec, coppice_gc::raw::Stay);
+    lacks!(Send: Value<'static>, &Value<'static>, &ValueField, coppice_gc::raw::Stay);
     lacks!(Trace: Value<'static>, Plain<Value<'static>>, Vec<Value<'static>>, Box<ValueField>);
     lacks!(Clone: ValueField, ValueStack, coppice_gc::RootStack<u8>);
     lacks!(Default: ValueField);
