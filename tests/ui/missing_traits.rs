@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use coppice_gc::raw::RawMutator;
 use coppice_gc::{Field, Gc, GcVec, Init, Local, Mutator, Plain, Scope, Trace, Untyped, Var, Zeroed};
-use coppice_gc::{LowBits, Value, ValueField, ValueStack};
 
 /// If the type has the trait, two impls apply, and the parameter cannot be inferred.
 macro_rules! lacks {
@@ -58,15 +57,6 @@ fn made_from_nothing() {
     lacks!(Zeroed: String, Box<u8>, &'static u8, Plain<u8>, Generic<u8>);
 }
 
-fn value_forged_or_hidden() {
-    lacks!(Send: Value<'static>, &Value<'static>, &ValueField, coppice_gc::raw::Stay);
-    lacks!(Trace: Value<'static>, Plain<Value<'static>>, Vec<Value<'static>>, Box<ValueField>);
-    lacks!(Clone: ValueField, ValueStack, coppice_gc::RootStack<u8>);
-    lacks!(Default: ValueField);
-    lacks!(From<u64>: Value<'static>);
-    lacks!(From<Value<'static, LowBits>>: Value<'static>);
-}
-
 fn main() {
     // The one expected error, which shows that the assertions can fail.
     lacks!(Send: coppice_gc::Root<Field<u8>>);
@@ -75,8 +65,10 @@ fn main() {
 fn tagged_values_misused() {
     use coppice_gc::{LowBits, Value, ValueField, ValueVec};
 
-    lacks!(Send: Value<'_>, ValueField, &ValueField, &ValueVec, &mut [Value<'_>]);
+    lacks!(Send: Value<'_>, ValueField, &ValueField, &ValueVec, &mut [Value<'_>], coppice_gc::raw::Stay);
     lacks!(Trace: Value<'static>, Plain<Value<'static>>, Box<ValueField>, (u8, Value<'static>), ValueVec);
-    lacks!(Clone: ValueField, coppice_gc::ValueStack);
+    lacks!(Clone: ValueField, coppice_gc::ValueStack, coppice_gc::RootStack<u8>);
+    lacks!(Default: ValueField);
+    lacks!(From<u64>: Value<'static>);
     lacks!(From<Value<'static, LowBits>>: Value<'static>);
 }
