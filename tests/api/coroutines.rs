@@ -3,7 +3,7 @@
 use coppice_gc::{Heap, Mutator, Site};
 use generator::{Gn, LocalGenerator};
 
-use crate::process::in_subprocess;
+use crate::common::in_subprocess;
 use crate::support::{collect_every_way, config, heap};
 
 type Coroutine = LocalGenerator<'static, (), ()>;

@@ -3,15 +3,15 @@
 // The derive must be usable under these.
 #![deny(warnings, missing_docs, missing_debug_implementations)]
 
+#[path = "../common/mod.rs"]
+mod common;
+
 mod aliases;
 mod arrays;
 mod coroutines;
 pub mod derive;
 mod drops;
 mod misuse;
-#[path = "../common/process.rs"]
-#[expect(dead_code)]
-mod process;
 mod reentry;
 mod roots;
 mod sources;
@@ -20,7 +20,3 @@ mod threads;
 mod unwinding;
 mod values;
 mod vec;
-#[path = "../common/watchdog.rs"]
-mod watchdog;
-
-use watchdog::watchdog;

@@ -5,9 +5,8 @@ use std::sync::mpsc::{self, Sender};
 
 use coppice_gc::{CollectionKind, Gc, Heap, Mutex, RootStack};
 
-use crate::process::passes_in_subprocess;
+use crate::common::{passes_in_subprocess, wait_until};
 use crate::support::{assert_panics, collect_every_way, config, heap};
-use crate::watchdog::wait_until;
 
 #[test]
 fn a_nested_enter_panics_and_leaves_the_outer_stay_intact() {
