@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use crossbeam_deque::{Stealer, Worker as Deque};
 pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
 pub(crate) use std::sync::{Arc, MutexGuard, PoisonError, RwLock, RwLockWriteGuard, Weak};
 pub(crate) use std::thread::{JoinHandle, ThreadId, yield_now};

@@ -142,7 +142,13 @@ macro_rules! field {
         }
 
         // SAFETY: zero is null.
-        unsafe impl<$parameter: $($bound)* + 'static> Zeroed for $field<$parameter> {}
+        unsafe impl<$parameter: $($bound)* + 'static> Zeroed for $field<$parameter> {
+            #[inline(always)]
+            unsafe fn copy_to(&self, to: *mut Self) {
+                // SAFETY: the caller's promise, and the word is valid until the next safepoint.
+                unsafe { to.write(Self { word: AtomicUsize::new(slot_at(self).load()), marker: PhantomData }) };
+            }
+        }
 
         // SAFETY: the content is valid now, and from now on the collector keeps the field so.
         unsafe impl<$m, $parameter: $($bound)* + 'static> Init for $content {

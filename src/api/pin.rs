@@ -9,7 +9,7 @@ use super::object::sealed::Layout;
 use super::{Gc, Init, Mutator, Object, Root, Zeroed};
 use crate::collect::{AllocError, Collector};
 use crate::object::WORD;
-use crate::raw::{RawPin, copy_array};
+use crate::raw::RawPin;
 use crate::sync::Arc;
 
 /// A [`Root`] whose object does not move, for lending a buffer to native code or to I/O. Dropping it and its
@@ -53,9 +53,11 @@ impl<T: Zeroed> Pinned<[T]> {
     #[track_caller]
     pub fn resize(this: &mut Self, m: &Mutator, len: usize) -> Result<(), AllocError> {
         let (from, to) = (Self::get(this, m), m.alloc_unmovable_array::<T>(len)?);
-        // SAFETY: the two have one type, and `to` is new. A `Zeroed` type needs no drop, has no padding, and
-        // has no atomic narrower than its alignment.
-        unsafe { copy_array(Gc::to_raw(from), Gc::to_raw(to), align_of::<T>()) };
+        let first = Gc::to_raw(to).as_ptr(2 * WORD).cast::<T>();
+        for (index, element) in from.iter().take(len).enumerate() {
+            // SAFETY: `to` is new, so nothing borrows it, and its slots take initializing stores.
+            unsafe { element.copy_to(first.add(index)) };
+        }
         *this = m.pin(to);
         Ok(())
     }

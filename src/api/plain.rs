@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Deref;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{
     AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicU8, AtomicU16, AtomicU32,
     AtomicU64, AtomicUsize,
@@ -65,16 +66,24 @@ macro_rules! plain {
 }
 
 macro_rules! zeroed {
-    ($($type:ty),* $(,)?) => {$(
+    ($read:expr; $($type:ty),* $(,)?) => {$(
         plain!([] $type);
         // SAFETY: zero is a value of every number, of `bool` and of `char`.
-        unsafe impl Zeroed for $type {}
+        unsafe impl Zeroed for $type {
+            #[inline(always)]
+            unsafe fn copy_to(&self, to: *mut Self) {
+                let read: fn(&Self) -> Self = $read;
+                // SAFETY: the caller's promise.
+                unsafe { to.write(read(self)) };
+            }
+        }
     )*};
 }
 
-zeroed!(bool, char, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-zeroed!(AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize);
-zeroed!(AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize);
+zeroed!(|it| *it; bool, char, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+// Relaxed: a copy promises no order among the elements.
+zeroed!(|it| it.load(Relaxed).into(); AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize);
+zeroed!(|it| it.load(Relaxed).into(); AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize);
 
 plain! {
     [T] Plain<T>,

@@ -103,13 +103,21 @@ pub unsafe trait Init: Sized {
     unsafe fn into_target(self) -> Self::Target;
 }
 
-/// An element type for which all zeros is a value: numbers, atomics, and [`Field`](crate::Field), which is
-/// then null.
+/// An element type for which all zeros is a value: numbers, atomics, [`Field`](crate::Field), which is then null,
+/// and arrays and tuples of these.
 ///
 /// # Safety
-/// All zeros must be a valid value. The type must not need dropping, have padding, or have an atomic that is
-/// narrower than the type's alignment.
-pub unsafe trait Zeroed: Trace {}
+/// All zeros must be a valid value, and the type must not need dropping. The hidden item is not stable, so only
+/// this crate may implement this.
+pub unsafe trait Zeroed: Trace {
+    /// Copies a value that other threads may be storing to. It goes part by part, since atomics of different widths
+    /// must not race, and padding must not be read as a number.
+    ///
+    /// # Safety
+    /// `to` is an element of a new array.
+    #[doc(hidden)]
+    unsafe fn copy_to(&self, to: *mut Self);
+}
 
 /// Where a type's slots are, worked out at compile time. For the derive.
 #[doc(hidden)]
@@ -211,7 +219,15 @@ unsafe impl<I: Init, const N: usize> Init for [I; N] {
 }
 
 // SAFETY: it is its elements and nothing else.
-unsafe impl<T: Zeroed, const N: usize> Zeroed for [T; N] {}
+unsafe impl<T: Zeroed, const N: usize> Zeroed for [T; N] {
+    #[inline(always)]
+    unsafe fn copy_to(&self, to: *mut Self) {
+        for (index, element) in self.iter().enumerate() {
+            // SAFETY: the parts go where the whole does.
+            unsafe { element.copy_to(to.cast::<T>().add(index)) };
+        }
+    }
+}
 
 macro_rules! tuple {
     ($($part:ident $index:tt),*) => {
@@ -241,7 +257,13 @@ macro_rules! tuple {
         }
 
         // SAFETY: it is its parts and padding.
-        unsafe impl<$($part: Zeroed),*> Zeroed for ($($part,)*) {}
+        unsafe impl<$($part: Zeroed),*> Zeroed for ($($part,)*) {
+            #[inline(always)]
+            unsafe fn copy_to(&self, to: *mut Self) {
+                // SAFETY: the parts go where the whole does.
+                unsafe { $(self.$index.copy_to(&raw mut (*to).$index);)* }
+            }
+        }
     };
 }
 

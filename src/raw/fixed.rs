@@ -9,10 +9,10 @@
 
 use std::panic::Location;
 
-use super::{ObjectRef, RawMutator, TypeDescriptor};
+use super::{ObjectRef, RawMutator, Slot, TypeDescriptor};
 use crate::collect::{AllocError, RootCell};
-use crate::object::WORD;
-use crate::sync::{Arc, AtomicU8, AtomicU16, AtomicU32, AtomicUsize, Ordering};
+use crate::object::{Span, WORD};
+use crate::sync::Arc;
 
 /// Keeps an object alive and in place until it and its clones are dropped, which any thread may do.
 #[derive(Clone)]
@@ -32,34 +32,22 @@ impl std::fmt::Debug for RawPin {
     }
 }
 
-/// Copies the fields of an array, and as many elements as both have, while other threads may store to them.
-/// It loads `width` bytes at a time, and single bytes at the end: atomics of different widths must not race.
+/// Copies the fields of an array, and as many elements as both have.
 ///
 /// # Safety
-/// Both have one descriptor, and `to` is new: plain stores may initialize it. `width` is 1, 2, 4 or 8.
-#[inline]
-pub(crate) unsafe fn copy_array(from: ObjectRef, to: ObjectRef, width: usize) {
+/// Both have one descriptor, and `to` is new: plain stores may initialize it.
+unsafe fn copy_array(from: ObjectRef, to: ObjectRef) {
     let descriptor = from.descriptor();
+    let start = descriptor.fields_offset();
     let end = descriptor.elements_offset() + from.len().min(to.len()) * descriptor.element_size;
-    let (start, tail) = (descriptor.fields_offset(), end / width * width);
-    macro_rules! copy {
-        ($offsets:expr, $atomic:ty) => {
-            for offset in $offsets.step_by(size_of::<$atomic>()) {
-                // SAFETY: both hold `end` bytes, and the offset is aligned. Acquire: as for a slot's loads.
-                unsafe {
-                    let value = (*from.as_ptr(offset).cast::<$atomic>()).load(Ordering::Acquire);
-                    to.as_ptr(offset).cast::<$atomic>().write(value.into());
-                }
-            }
-        };
+    let words = Span::new(from.address() + start, (end - start).next_multiple_of(WORD));
+    // SAFETY: both hold `end` bytes, padded to a word. The loads are atomic, since other threads may store to slots.
+    unsafe {
+        for (index, word) in words.slots().enumerate() {
+            Slot::at(to.address() + start + index * WORD).store(word.load());
+        }
+        to.as_ptr(end).write_bytes(0, start + words.len() - end);
     }
-    match width {
-        8 => copy!((start..tail), AtomicUsize),
-        4 => copy!((start..tail), AtomicU32),
-        2 => copy!((start..tail), AtomicU16),
-        _ => copy!((start..tail), AtomicU8),
-    }
-    copy!((tail..end), AtomicU8);
 }
 
 impl RawMutator {
@@ -121,7 +109,7 @@ impl RawMutator {
         // SAFETY: the descriptor is in use already, and a fixed object stays valid across the safepoint.
         unsafe {
             let new = self.alloc_fixed(array.descriptor(), len)?;
-            copy_array(array, new, WORD);
+            copy_array(array, new);
             self.free_fixed(array);
             Ok(new)
         }

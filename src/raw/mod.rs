@@ -64,7 +64,6 @@ mod weak_map;
 pub use external::ExternalMemory;
 pub use finalize::FinalizerFn;
 pub use fixed::RawPin;
-pub(crate) use fixed::copy_array;
 pub use fork::Fork;
 pub use heap::{HeapError, RawHeap};
 pub use intern::RawInternTable;

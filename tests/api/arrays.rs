@@ -118,3 +118,25 @@ fn strings_are_concatenated() {
         |m, text| assert!(*text == format!("ab{long}c") && m.alloc_concat(&[]).unwrap().is_empty()),
     );
 }
+
+#[test]
+fn a_resized_array_keeps_atomics_of_any_width() {
+    use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU64, Ordering::Relaxed};
+
+    heap().enter(|m| {
+        let mut array = m.alloc_fixed_array::<(AtomicU8, [AtomicU16; 2], AtomicU64, f32)>(11).unwrap();
+        for ((small, pair, wide, _), value) in array.iter().zip(1_u8..) {
+            small.store(value, Relaxed);
+            pair[1].store(value.into(), Relaxed);
+            wide.store(value.into(), Relaxed);
+        }
+        for (len, kept) in [(13, 11), (5, 5), (8, 5)] {
+            coppice_gc::Pinned::resize(&mut array, m, len).unwrap();
+            let expected = (1..=kept).chain(std::iter::repeat(0)).take(len).map(|value| [value; 3]);
+            let found = array.iter().map(|(small, pair, wide, _)| {
+                [small.load(Relaxed).into(), pair[1].load(Relaxed).into(), wide.load(Relaxed)]
+            });
+            assert!(found.eq(expected));
+        }
+    });
+}

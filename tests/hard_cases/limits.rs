@@ -1,7 +1,6 @@
 //! Each limit can be reached, and past it comes an error.
 
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, Ordering::Relaxed};
 use std::thread;
 
 use coppice_gc::AllocError::{OutOfMemory, TooLarge};
@@ -78,24 +77,6 @@ fn an_array_may_have_more_elements_than_32_bits_can_count() {
             assert_eq!((array.get(m).len(), array.get(m)[LEN - 1], heap.stats().live), (LEN, 7, LEN + 21));
         },
     );
-}
-
-#[test]
-fn a_resized_array_keeps_its_last_element_of_any_width() {
-    with_heap(serial(), |_, m| {
-        macro_rules! check {
-            ($($atomic:ty),*) => {$(
-                let mut array = m.alloc_fixed_array::<$atomic>(11).unwrap();
-                array.iter().zip(1..).for_each(|(element, value)| element.store(value, Relaxed));
-                for (len, kept) in [(13, 11), (5, 5), (8, 5)] {
-                    Pinned::resize(&mut array, m, len).unwrap();
-                    let expected = (1..=kept).chain(std::iter::repeat(0)).take(len);
-                    assert!(array.iter().map(|element| element.load(Relaxed)).eq(expected));
-                }
-            )*};
-        }
-        check!(AtomicU8, AtomicU16, AtomicU32);
-    });
 }
 
 #[test]

@@ -65,7 +65,12 @@ unsafe impl Trace for Counted {
 }
 
 // SAFETY: zero is a null field.
-unsafe impl Zeroed for Counted {}
+unsafe impl Zeroed for Counted {
+    unsafe fn copy_to(&self, to: *mut Self) {
+        // SAFETY: the caller's promise, and the wrapper is transparent.
+        unsafe { self.0.copy_to(to.cast()) };
+    }
+}
 
 const REFERENCES: usize = 3_000_000;
 

@@ -10,7 +10,9 @@ fn field_built_from_its_initializer() -> Field<u8> {
 #[derive(Trace)]
 struct Name(String);
 
-impl Zeroed for Name {}
+impl Zeroed for Name {
+    unsafe fn copy_to(&self, _: *mut Self) {}
+}
 
 fn fixed_object_freed_under_its_owner(m: &coppice_gc::Mutator, found: Gc<'_, u8>) {
     m.as_raw().free_fixed(Gc::to_raw(found));
