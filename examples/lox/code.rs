@@ -6,6 +6,9 @@
 use coppice_gc::Site;
 
 pub type Slot = u16;
+/// An operand from here on is no slot, but one of the function's numbers.
+pub const NUMBERS: Slot = 1 << 15;
+
 /// An identifier, as an index into the program's names.
 pub type Name = u32;
 
@@ -17,6 +20,7 @@ pub const INIT: Name = KNOWN_NAMES.len() as Name - 1;
 pub enum Op {
     Nil(Slot),
     Bool(Slot, bool),
+    /// For a function that has run out of operands for its numbers.
     Number(Slot, f64),
     String(Slot, u32),
     Move(Slot, Slot),
@@ -56,6 +60,10 @@ pub enum Op {
     Jump(u32),
     /// The same, if the slot's truth is as given.
     JumpIf(Slot, bool, u32),
+    JumpUnlessLess(Slot, Slot, u32),
+    JumpUnlessLessOrEqual(Slot, Slot, u32),
+    /// The same, if the two are equal or not, as given.
+    JumpIfEqual(Slot, Slot, bool, u32),
     /// Goes back this many instructions.
     Loop(u32),
     /// The callee, the first argument, and their number. A receiver may lie between the two.

@@ -95,6 +95,7 @@ pub struct Function {
     pub code: Vec<Op>,
     /// One for each instruction.
     pub places: Vec<Place>,
+    pub numbers: Vec<f64>,
     pub captures: Vec<Capture>,
     pub alias: Alias<Closure>,
 }

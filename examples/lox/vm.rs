@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use coppice_gc::{AllocError, Field, Gc, Mutator, Root, Site, ValueField, ValueStack};
 
-use crate::code::{Capture, INIT, Name, Op, Place, Slot};
+use crate::code::{Capture, INIT, NUMBERS, Name, Op, Place, Slot};
 use crate::natives;
 use crate::object::{
     BoundMethodInit, Class, Closure, ClosureInit, Function, Instance, Program, Upvalue, UpvalueInit, Value,
@@ -78,6 +78,15 @@ impl Frame {
 
     pub fn site(&self) -> Site {
         self.place().site
+    }
+
+    #[inline(always)]
+    fn skip_if(&mut self, condition: bool, distance: u32) {
+        if condition {
+            // It keeps this a branch. With a conditional move, the next instruction would wait for the condition.
+            std::hint::cold_path();
+            self.pc += distance as usize;
+        }
     }
 
     /// Has the profiler charge allocations to the current line.
@@ -161,13 +170,16 @@ pub fn out_of_memory(error: AllocError) -> String {
     .into()
 }
 
-/// The running function's part of the stack.
-struct Slots<'a, 'm>(&'a mut [Value<'m>]);
+/// The running function's part of the stack, which is shorter than `NUMBERS`, and its numbers.
+struct Slots<'a, 'm>(&'a mut [Value<'m>], &'a [f64]);
 
 impl<'m> Slots<'_, 'm> {
     #[inline(always)]
     fn get(&self, slot: Slot) -> Value<'m> {
-        self.0[usize::from(slot)]
+        self.0
+            .get(usize::from(slot))
+            .copied()
+            .unwrap_or_else(|| Value::float(self.1[usize::from(slot - NUMBERS)]))
     }
 
     #[inline(always)]
@@ -224,7 +236,8 @@ fn interpret<'m>(
     let (program, globals, strings) = (world.program, world.globals.get(m), world.strings.get(m));
     let highest_base = if retrying { 0 } else { stack.len() - program.widest_frame };
     loop {
-        let (code, mut slots) = (&frame.function.code[..], Slots(&mut stack[frame.base..]));
+        let code = &frame.function.code[..];
+        let mut slots = Slots(&mut stack[frame.base..][..program.widest_frame], &frame.function.numbers);
         // An instruction that loops, calls, returns or allocates breaks out to the poll.
         frame.pc = loop {
             let next = frame.pc + 1;
@@ -314,12 +327,15 @@ fn interpret<'m>(
                 Op::NotEqual(to, a, b) => slots.set(to, boolean(!equal(slots.get(a), slots.get(b)))),
 
                 Op::Jump(distance) => frame.pc += distance as usize,
-                Op::JumpIf(condition, when, distance) => {
-                    if is_true(slots.get(condition)) == when {
-                        frame.pc += distance as usize;
-                        // Or the compiler would make every later instruction wait for the condition.
-                        std::hint::cold_path();
-                    }
+                Op::JumpIf(a, when, distance) => frame.skip_if(is_true(slots.get(a)) == when, distance),
+                Op::JumpUnlessLess(a, b, distance) => {
+                    frame.skip_if(!slots.numbers(a, b, |a, b| a < b)?, distance)
+                }
+                Op::JumpUnlessLessOrEqual(a, b, distance) => {
+                    frame.skip_if(!slots.numbers(a, b, |a, b| a <= b)?, distance)
+                }
+                Op::JumpIfEqual(a, b, when, distance) => {
+                    frame.skip_if(equal(slots.get(a), slots.get(b)) == when, distance)
                 }
                 Op::Loop(distance) => break frame.pc - distance as usize,
                 Op::Call(at, first, count) => {

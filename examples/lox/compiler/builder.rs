@@ -2,7 +2,7 @@
 
 use coppice_gc::{Heap, Site};
 
-use crate::code::{Capture, Op, Place, Slot};
+use crate::code::{Capture, NUMBERS, Op, Place, Slot};
 use crate::object::Function;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,18 +33,40 @@ pub struct Builder<'s> {
     /// By slot.
     pub locals: Vec<Local<'s>>,
     pub scope: usize,
-    /// For each slot in use, where its value is. Reading a local makes no copy until one is needed.
+    /// For each slot in use, where its value is. A local or a number is not copied until it must be.
     stack: Vec<Slot>,
     pub peak: usize,
+    /// The latest instruction that a jump leads to.
+    landing: usize,
 }
 
 impl<'s> Builder<'s> {
     pub fn new(heap: &'s Heap, file: &'s str, role: Role, name: &str, label: String) -> Self {
         let (name, alias) = (name.to_owned(), heap.alias(&format!("fun {label}")));
-        let function = Function { name, arity: 0, code: vec![], places: vec![], captures: vec![], alias };
+        let function = Function {
+            name,
+            arity: 0,
+            code: vec![],
+            places: vec![],
+            numbers: vec![],
+            captures: vec![],
+            alias,
+        };
         let locals = vec![Local { name: "", declared_at: 0, scope: 0, defined: true, shared: false }];
         let scope = usize::from(role != Role::Script);
-        Self { heap, file, label, latest_site: None, role, function, locals, scope, stack: vec![0], peak: 1 }
+        Self {
+            heap,
+            file,
+            label,
+            latest_site: None,
+            role,
+            function,
+            locals,
+            scope,
+            stack: vec![0],
+            peak: 1,
+            landing: 0,
+        }
     }
 
     /// Call it before popping the operands, or a safepoint would take them for dead.
@@ -59,7 +81,7 @@ impl<'s> Builder<'s> {
 
     /// The compiler checks `peak`, and never runs code for which this was clamped.
     pub fn height(&self) -> Slot {
-        self.stack.len().min(usize::from(Slot::MAX) - 2) as Slot
+        self.stack.len().min(NUMBERS.into()) as Slot
     }
 
     /// Where the top value is.
@@ -71,6 +93,16 @@ impl<'s> Builder<'s> {
     pub fn push(&mut self, slot: Slot) {
         self.stack.push(slot);
         self.peak = self.peak.max(self.stack.len());
+    }
+
+    pub fn push_number(&mut self, line: u32, number: f64) {
+        match Slot::try_from(usize::from(NUMBERS) + self.function.numbers.len()) {
+            Ok(operand) => {
+                self.function.numbers.push(number);
+                self.push(operand);
+            }
+            Err(_) => self.apply(line, |to, []| Op::Number(to, number)),
+        }
     }
 
     /// Pushes a slot that an instruction or the caller has filled.
@@ -90,8 +122,8 @@ impl<'s> Builder<'s> {
         self.push_filled();
     }
 
-    /// Copies the locals that have been pushed and pass `test` to their own slots.
-    pub fn settle(&mut self, line: u32, test: impl Fn(Slot) -> bool) {
+    /// Copies the pushed locals and numbers that pass `test` to their own slots.
+    fn settle(&mut self, line: u32, test: impl Fn(Slot) -> bool) {
         for slot in 0..self.height() {
             let source = self.stack[usize::from(slot)];
             if source != slot && test(source) {
@@ -103,6 +135,29 @@ impl<'s> Builder<'s> {
 
     pub fn settle_all(&mut self, line: u32) {
         self.settle(line, |_| true);
+    }
+
+    /// The last instruction, unless a jump passes over it to here.
+    fn last(&mut self) -> Option<&mut Op> {
+        let passed_over = self.landing == self.here();
+        self.function.code.last_mut().filter(|_| !passed_over)
+    }
+
+    /// Assigns the top value to a local, and leaves it on top.
+    pub fn assign(&mut self, line: u32, local: Slot) {
+        self.settle(line, |source| source == local);
+        let top = self.top();
+        let temporary = top == self.height() - 1;
+        match self.last() {
+            Some(Op::Add(to, ..) | Op::Subtract(to, ..) | Op::GetProperty(to, ..))
+                if temporary && *to == top =>
+            {
+                *to = local;
+                self.pop(1);
+                self.push(local);
+            }
+            _ => self.emit(line, Op::Move(local, top)),
+        }
     }
 
     /// Makes a local usable, once its value is in its slot.
@@ -140,15 +195,35 @@ impl<'s> Builder<'s> {
         self.here()
     }
 
+    /// Like `jump_if(line, false)`, but it may leave no value behind.
+    pub fn jump_unless(&mut self, line: u32) -> usize {
+        let computed = self.top() == self.height() - 1;
+        let Some(last) = self.last().filter(|_| computed) else { return self.jump_if(line, false) };
+        *last = match *last {
+            Op::Less(_, a, b) => Op::JumpUnlessLess(a, b, 0),
+            Op::LessOrEqual(_, a, b) => Op::JumpUnlessLessOrEqual(a, b, 0),
+            Op::Equal(_, a, b) => Op::JumpIfEqual(a, b, false, 0),
+            Op::NotEqual(_, a, b) => Op::JumpIfEqual(a, b, true, 0),
+            _ => return self.jump_if(line, false),
+        };
+        self.pop(1);
+        self.here()
+    }
+
     pub fn jump(&mut self, line: u32) -> usize {
         self.emit(line, Op::Jump(0));
         self.here()
     }
 
     pub fn land(&mut self, jump: usize) {
-        let skipped = (self.here() - jump) as u32;
+        self.landing = self.here();
+        let skipped = (self.landing - jump) as u32;
         match &mut self.function.code[jump - 1] {
-            Op::Jump(distance) | Op::JumpIf(_, _, distance) => *distance = skipped,
+            Op::Jump(distance)
+            | Op::JumpIf(.., distance)
+            | Op::JumpUnlessLess(.., distance)
+            | Op::JumpUnlessLessOrEqual(.., distance)
+            | Op::JumpIfEqual(.., distance) => *distance = skipped,
             _ => unreachable!("only jumps are landed"),
         }
     }

@@ -154,9 +154,7 @@ impl<'s> Compiler<'s> {
         }
         self.advance();
         match (kind, text) {
-            (Kind::Number, _) => {
-                self.code().apply(line, |to, []| Op::Number(to, text.parse().expect("it was scanned")));
-            }
+            (Kind::Number, _) => self.code().push_number(line, text.parse().expect("it was scanned")),
             (Kind::String, _) => {
                 let index = self.strings.of(&text[1..text.len() - 1]);
                 self.code().apply(line, |to, []| Op::String(to, index));

@@ -21,7 +21,7 @@ use scanner::{Kind, Token};
 const MAX_LOCALS: usize = 255;
 const MAX_UPVALUES: usize = 256;
 const MAX_ARGUMENTS: usize = 255;
-const MAX_SLOTS: usize = 60_000;
+const MAX_SLOTS: usize = 30_000;
 const MAX_NESTING: usize = 10_000;
 /// Native stack for each level of nesting. It is ample even without optimization.
 const STACK_PER_LEVEL: usize = 8 << 10;
@@ -265,10 +265,7 @@ impl<'s> Compiler<'s> {
     fn store(&mut self, name: Token<'s>) {
         let (variable, code) = (self.resolve(name), self.code());
         let op = match variable {
-            Variable::Local(slot) => {
-                code.settle(name.line, |source| source == slot);
-                Op::Move(slot, code.top())
-            }
+            Variable::Local(slot) => return code.assign(name.line, slot),
             Variable::Shared(slot) => Op::SetShared(slot, code.top()),
             Variable::Upvalue(index) => Op::SetUpvalue(index, code.top()),
             Variable::Global(global) => Op::SetGlobal(global, code.top()),

@@ -253,7 +253,7 @@ impl<'s> Compiler<'s> {
         self.expect("(", &format!("after '{}'", keyword.text))?;
         self.expression()?;
         self.expect(")", context)?;
-        Ok(self.code().jump_if(keyword.line, false))
+        Ok(self.code().jump_unless(keyword.line))
     }
 
     fn conditional(&mut self) -> Parsed {
@@ -289,7 +289,7 @@ impl<'s> Compiler<'s> {
         let (start, mut exit) = (self.code().here(), None);
         if self.peek().text != ";" {
             self.expression()?;
-            exit = Some(self.code().jump_if(line, false));
+            exit = Some(self.code().jump_unless(line));
         }
         self.expect(";", "after loop condition")?;
         let increment = self.code().here();
