@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use super::field::typed;
 use super::{Gc, Mutator};
 use crate::collect::{Frame, HeapId, MutatorThread};
-use crate::object::Slot;
+use crate::object::{ObjectRef, Slot};
 
 /// Makes roots that last until [`Mutator::scope`] returns. Each costs a push.
 pub struct Scope<'f> {
@@ -84,7 +84,7 @@ impl<T: ?Sized> Var<'_, T> {
     pub fn get(self, m: &Mutator) -> Option<Gc<'_, T>> {
         m.as_raw().check_heap(self.heap);
         // SAFETY: the frame is alive, the collector keeps its slots valid, and only a `T` is ever stored.
-        unsafe { typed(m, self.slot.read()) }
+        unsafe { typed(m, ObjectRef::from_word(self.slot.load())) }
     }
 
     /// Roots another object instead, or none.

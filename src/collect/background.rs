@@ -6,7 +6,7 @@ use super::cycle::{MAX_SLICE, Slice};
 use super::scavenge::Young;
 use super::{Collector, Inside, Phase};
 use crate::stats::Cause;
-use crate::sync::{Arc, AtomicBool, Child, Mutex, Ordering};
+use crate::sync::{Arc, Child, Mutex, Ordering};
 use crate::threads::Daemon;
 
 /// How often the thread looks for a free core while there is work, and for idleness while there is none.
@@ -33,17 +33,14 @@ struct Idleness {
 
 pub(super) struct Background {
     pub thread: Daemon,
-    /// The thread found a free core when it last looked. A hint, so relaxed.
-    has_a_core: AtomicBool,
     idleness: Mutex<Idleness>,
 }
 
 impl Background {
-    pub fn new(has_a_core: bool) -> Self {
+    pub fn new() -> Self {
         let now = Instant::now();
         Self {
             thread: Daemon::default(),
-            has_a_core: AtomicBool::new(has_a_core),
             idleness: Mutex::new(Idleness {
                 since: now,
                 clock: 0,
@@ -53,10 +50,6 @@ impl Background {
                 misses: 0,
             }),
         }
-    }
-
-    pub fn has_a_core(&self) -> bool {
-        self.has_a_core.load(Ordering::Relaxed)
     }
 }
 
@@ -112,7 +105,6 @@ impl Collector {
         while self.background.thread.sleep(nap) {
             // On a core that a mutator needs, this thread would be a pause of a whole time slice.
             let has_a_core = self.busy_threads() < self.settings.cores;
-            self.background.has_a_core.store(has_a_core, Ordering::Relaxed);
             let worked = has_a_core && {
                 // SAFETY: the record is this thread's, and `inside` ends here.
                 let inside = unsafe { self.enter(&thread) };

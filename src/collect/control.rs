@@ -3,6 +3,7 @@
 use super::compact::collect_full;
 use super::cycle::{MAX_SLICE, Slice};
 use super::scavenge::{Young, collect_young};
+use super::unscanned::Backlog;
 use super::{AllocError, Inside, Phase};
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{AtomicU64, AtomicUsize, Ordering, yield_now};
@@ -122,7 +123,10 @@ impl Inside<'_> {
         match kind {
             CollectionKind::Scavenge => while !self.young(Young::Copy, cause) {},
             CollectionKind::Partial => loop {
-                self.work_while(|| cycle.phase() == Phase::Sweeping || cycle.has_unscanned());
+                self.work_while(|| {
+                    cycle.unscanned(Backlog::hasten);
+                    cycle.phase() == Phase::Sweeping || cycle.has_unscanned()
+                });
                 if self.young(Young::Partial, cause) {
                     break;
                 }
@@ -262,9 +266,10 @@ impl Inside<'_> {
         let gc = self.gc;
         let count = gc.control.safepoints.fetch_add(1, Ordering::Relaxed) + 1;
         if count.is_multiple_of(gc.settings.stress) {
-            match count / gc.settings.stress % 11 {
+            match count / gc.settings.stress % 12 {
                 1 | 5 => self.collect(CollectionKind::Scavenge, Cause::Stress),
-                2 | 7 => while !self.young(Young::Promote, Cause::Stress) {},
+                2 => while !self.young(Young::Promote, Cause::Stress) {},
+                7 | 11 => while !self.young(Young::PromoteSurvivors, Cause::Stress) {},
                 3 => self.collect(CollectionKind::Mark, Cause::Stress),
                 4 => self.start_mark(Cause::Stress),
                 6 | 8 | 10 => self.collect(CollectionKind::Partial, Cause::Stress),

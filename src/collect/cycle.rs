@@ -9,7 +9,6 @@
 //! A slice runs inside the heap and returns all it holds before it ends. So a pause finds every grey object
 //! in the queues, and never meets a half-swept region.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::conservative::ObjectStarts;
@@ -20,8 +19,9 @@ use super::policy::Policy;
 use super::progress::{Phase, Progress, Stage};
 use super::references::{Discovered, References};
 use super::roots::PauseRoots;
+use super::unscanned::{Backlog, Unscanned};
 use super::{Collector, Inside, Pause, RootScope};
-use crate::object::{ObjectRef, Slot, Span, WORD};
+use crate::object::{ObjectRef, Slot};
 use crate::space::{Recorder, RegionIndex, Regions, Space, State, Usage};
 use crate::sync::{AbortOnPanic, AtomicI64, AtomicU64, AtomicUsize, Mutex, Ordering};
 use crate::threads::Worker;
@@ -30,20 +30,6 @@ use crate::threads::Worker;
 const MIN_SLICE: usize = 1024;
 /// The most that one allocation pays: a few hundred microseconds.
 pub(super) const MAX_SLICE: usize = 16 << 10;
-/// Words of unscanned memory that are taken at a time.
-const SCAN_WORDS: usize = 8 << 10;
-/// The work of scanning a piece of unscanned memory, apart from its slots.
-pub(super) const SCAN_WORK: usize = 256;
-
-/// Old memory whose references no remembered set has seen. No partial collection runs while any is left.
-pub(super) enum Unscanned {
-    /// Promoted in place.
-    Objects(Span),
-    Slots(Span),
-    /// Slots that a pause found changed. Adding them to the sets is slow, so pauses leave that to slices.
-    List(Vec<Slot>),
-    Elements(ObjectRef, Range<usize>),
-}
 
 /// What a slice came to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,7 +44,7 @@ pub(super) enum Slice {
 #[derive(Default)]
 struct Queues {
     grey: Vec<Grey>,
-    unscanned: Vec<Unscanned>,
+    unscanned: Backlog,
     unswept: Vec<RegionIndex>,
     /// Slices that hold grey or unscanned work.
     busy: usize,
@@ -190,10 +176,15 @@ impl Cycle {
         self.queues.lock().grey.iter().map(Grey::len).sum()
     }
 
-    pub(super) fn push_unscanned(&self, unscanned: Vec<Unscanned>) {
-        self.queues.lock().unscanned.extend(unscanned);
+    pub(super) fn unscanned<R>(&self, use_backlog: impl FnOnce(&mut Backlog) -> R) -> R {
+        use_backlog(&mut self.queues.lock().unscanned)
     }
 
+    pub(super) fn push_unscanned(&self, unscanned: Vec<Unscanned>) {
+        self.unscanned(|backlog| backlog.extend(unscanned));
+    }
+
+    /// Whether the remembered sets lack anything, so that no partial collection may run.
     pub fn has_unscanned(&self) -> bool {
         !self.queues.lock().unscanned.is_empty()
     }
@@ -204,7 +195,7 @@ impl Cycle {
             let (references, queues) = (self.references.lock(), self.queues.lock());
             queues.busy == 0
                 && queues.grey.is_empty()
-                && queues.unscanned.is_empty()
+                && !queues.unscanned.has_work()
                 && !references.has_work()
         }
     }
@@ -231,6 +222,7 @@ impl Cycle {
         queues.grey.extend(rooted.into_iter().map(Grey::Roots));
         queues.grey.extend(roots.slots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
         queues.marked = Marked::default();
+        queues.unscanned.start_mark();
         self.progress.set_phase(Phase::Marking);
         pause.stats.started_mark = true;
         // What was allocated before the mark owes it nothing. For a huge array that would be one long stall.
@@ -265,6 +257,7 @@ impl Cycle {
         pause.begin(Step::Finish);
         self.take_references().finish(pause);
         memory.swap_sides();
+        self.unscanned(Backlog::end_mark);
         space.reset_free_lists();
         let mut unswept: Vec<_> = memory.regions_with(State::OLD).collect();
         unswept.reverse();
@@ -371,56 +364,18 @@ impl Cycle {
     /// Records the references in one piece of unscanned memory. Returns the work done, if there was any.
     fn scan_unscanned(&self, space: &Space) -> Option<usize> {
         let mut queues = self.queues.lock();
-        let mut item = queues.unscanned.pop()?;
-        match &mut item {
-            Unscanned::Slots(span) if span.len() > SCAN_WORDS * WORD => {
-                let front = span.take_front(SCAN_WORDS * WORD);
-                queues.unscanned.push(Unscanned::Slots(std::mem::replace(span, front)));
-            }
-            Unscanned::List(slots) if slots.len() > MIN_SLICE => {
-                let last = slots.split_off(slots.len() - MIN_SLICE);
-                queues.unscanned.push(Unscanned::List(std::mem::replace(slots, last)));
-            }
-            Unscanned::Elements(array, range) if range.len() > SCAN_WORDS => {
-                let middle = range.start + SCAN_WORDS;
-                queues
-                    .unscanned
-                    .push(Unscanned::Elements(*array, middle..std::mem::replace(&mut range.end, middle)));
-            }
-            _ => {}
-        }
+        let piece = queues.unscanned.take()?;
         queues.busy += 1;
         drop(queues);
-        let mut recorder =
-            Recorder::new(&space.remembered, &space.memory, true, self.phase() == Phase::Marking);
-        let mut slots = 0;
-        let mut record = |slot| {
-            slots += 1;
-            recorder.record_current(slot);
-        };
-        match item {
-            Unscanned::Objects(span) => {
-                // SAFETY: the region was walkable when promoted, and is not swept before it is scanned.
-                unsafe { span.objects() }.for_each(|object| object.visit_slots(&mut record))
-            }
-            // SAFETY: it is part of a logged span of slots.
-            Unscanned::Slots(span) => unsafe { span.slots() }.for_each(record),
-            Unscanned::Elements(array, range) => array.visit_elements(range, record),
-            Unscanned::List(list) => {
-                for batch in list.chunks(32) {
-                    batch.iter().for_each(|slot| slot.address().prefetch());
-                    batch.iter().copied().for_each(&mut record);
-                }
-                // Each is a cache miss, unlike a slot of the others.
-                slots *= 4;
-            }
-        }
+        let recorder = Recorder::new(&space.remembered, &space.memory, true, self.phase() == Phase::Marking);
+        let work = piece.scan(space.memory.finished_marks(), recorder);
         self.queues.lock().busy -= 1;
-        Some(SCAN_WORK + slots / 4)
+        Some(work)
     }
 
     /// Only in a pause.
     pub(super) fn scan_all_unscanned(&self, space: &Space) {
+        self.unscanned(Backlog::hasten);
         while self.scan_unscanned(space).is_some() {}
     }
 }

@@ -149,6 +149,12 @@ impl Lifecycle {
         count
     }
 
+    pub(super) fn young_objects(&self) -> Vec<ObjectRef> {
+        let lists = self.0.lock();
+        let young = lists.0.iter().filter_map(|places| places.get(Place::Nursery.index()));
+        young.flatten().map(|watch| watch.object).collect()
+    }
+
     pub(super) fn after_promotion(&self, regions: Regions) {
         CLASSES.into_iter().for_each(|class| _ = self.sift(regions, class, Place::Nursery, Some));
     }

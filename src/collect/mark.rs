@@ -1,23 +1,23 @@
 //! Tri-colour marking, for slices beside the mutators and for pauses alike.
 //!
-//! A grey object is one on a stack. It is tested and marked only when popped, after a prefetch, and then
-//! all its words are marked. So the map alone gives each region's live bytes and holes, and tells whether
+//! A grey object is one on a stack. [`blocks`](super::blocks) marks it only when it is popped, and then marks
+//! all its words. So the map alone gives each region's live bytes and holes, and tells whether
 //! any slot's holder is marked. Two markers may blacken one object at once, which only repeats work.
 
 use std::ops::Range;
 
 use super::Collector;
+use super::blocks::{BlockTracer, Blocks};
 use super::conservative::{ObjectStarts, hold_region};
 use super::mark_stack::MarkStack;
 use super::references::{Discovered, Liveness};
-use crate::object::{ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
-use crate::space::{Bitmap, Recorder, RegionIndex, Regions, State};
+use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
+use crate::space::{BLOCK, Bitmap, Recorder, RegionIndex, Regions, State};
+use crate::sync::Ordering;
 use crate::threads::Worker;
 
-/// Objects or elements in one step.
+/// Elements in one step.
 const QUANTUM: usize = 256;
-/// Objects between a prefetch and its use.
-const WINDOW: usize = 32;
 
 pub(crate) enum Grey {
     Objects(Vec<ObjectRef>),
@@ -56,6 +56,7 @@ pub(super) struct Marker<'a> {
     gc: &'a Collector,
     regions: Regions,
     marks: Bitmap,
+    blocks: Blocks,
     /// The regions whose objects are marked.
     traced: State,
     recorder: Recorder<'a>,
@@ -90,71 +91,13 @@ impl<'a> Marker<'a> {
             starts: ObjectStarts::default(),
             regions: memory.regions,
             marks: memory.next_marks(),
+            blocks: Blocks::new(memory.regions, memory.next_marks()),
             traced,
             recorder: Recorder::new(&space.remembered, memory, false, record),
             stack: MarkStack::new(&gc.cycle.overflow),
             arrays: Vec::new(),
             work: 0,
             bytes: 0,
-        }
-    }
-
-    #[inline(always)]
-    fn visit(&mut self, slot: Slot) {
-        let Some(target) = self.regions.decode(slot.load()) else { return };
-        let state = self.regions.state_at(target.address());
-        if state.any(self.traced) {
-            self.recorder.record_marked(slot, target, state);
-            if !self.marks.get(target.address()) {
-                self.stack.push(target);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn blacken(&mut self, object: ObjectRef) {
-        if self.marks.get(object.address()) {
-            return;
-        }
-        delay!(Blacken);
-        let (span, descriptor) = (object.span(), object.descriptor());
-        // References are counted, so of two markers that race for one, only one goes on.
-        if descriptor.special != Special::None && !self.marks.test_and_set(span.start) {
-            return;
-        }
-        // A hash word can take a small object past the limit, so the state decides.
-        if span.len() > self.regions.max_small() && self.regions.state_at(span.start).any(State::LARGE) {
-            self.marks.set(span.start);
-        } else {
-            self.marks.set_span(span);
-        }
-        self.work += 1;
-        self.bytes += span.len();
-        if self.discovered.watching {
-            self.discovered.reached.push(object);
-        }
-        if descriptor.irregular {
-            self.scan_irregular(object);
-        } else {
-            object.visit_simple(descriptor, |slot| self.visit(slot));
-        }
-    }
-
-    #[inline(never)]
-    fn scan_irregular(&mut self, object: ObjectRef) {
-        let range = match object.descriptor().special {
-            Special::None => object.visit_fields(object.descriptor(), |slot| self.visit(slot)),
-            Special::Conservative => 0..object.ambiguous_words().len() / WORD,
-            _ => {
-                // SAFETY: the other kinds are references.
-                let strong = self.discovered.add(self.regions, unsafe { ReferenceObject::new(object) });
-                return strong.for_each(|slot| self.visit(slot));
-            }
-        };
-        if range.len() > QUANTUM / 8 && !fault!(MarkStack) && self.arrays.try_reserve(1).is_ok() {
-            self.arrays.push((object, range));
-        } else {
-            self.scan_elements(object, range);
         }
     }
 
@@ -183,6 +126,71 @@ impl<'a> Marker<'a> {
         let (objects, overflowed) = self.stack.take();
         let objects = overflowed.then_some(Grey::Overflow).into_iter().chain(objects.map(Grey::Objects));
         self.arrays.drain(..).map(|(array, range)| Grey::Elements(array, range)).chain(objects)
+    }
+}
+
+impl BlockTracer for Marker<'_> {
+    #[inline(always)]
+    fn pop(&mut self) -> Option<ObjectRef> {
+        self.stack.pop()
+    }
+
+    #[inline(always)]
+    fn visit(&mut self, slot: Slot) {
+        let Some(target) = self.regions.decode(slot.load()) else { return };
+        let state = self.regions.state_at(target.address());
+        if state.any(self.traced) {
+            self.recorder.record_marked(slot, target, state);
+            if !self.marks.get(target.address()) {
+                self.stack.push(target);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn found(&mut self, object: ObjectRef) {
+        if self.discovered.watching {
+            std::hint::cold_path();
+            self.discovered.reached.push(object);
+        }
+    }
+
+    #[inline(never)]
+    fn scan_irregular(&mut self, object: ObjectRef) {
+        let range = match object.descriptor().special {
+            Special::None => object.visit_fields(object.descriptor(), |slot| self.visit(slot)),
+            Special::Conservative => 0..object.ambiguous_words().len() / WORD,
+            // References are counted, so of two markers that race for one, only one goes on.
+            _ if !self.marks.test_and_set(object.address()) => return,
+            _ => {
+                // SAFETY: the other kinds are references.
+                let strong = self.discovered.add(self.regions, unsafe { ReferenceObject::new(object) });
+                return strong.for_each(|slot| self.visit(slot));
+            }
+        };
+        if range.len() > QUANTUM / 8 && !fault!(MarkStack) && self.arrays.try_reserve(1).is_ok() {
+            self.arrays.push((object, range));
+        } else {
+            self.scan_elements(object, range);
+        }
+    }
+
+    #[inline(never)]
+    fn overhang(&mut self, object: Span) -> bool {
+        // A hash word can take a small object past the limit, so the state decides.
+        let large =
+            object.len() > self.regions.max_small() && self.regions.state_at(object.start).any(State::LARGE);
+        if !large {
+            self.marks.set_span(Span { start: Address((object.start.0 | (BLOCK - 1)) + 1), end: object.end });
+        }
+        !large
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, block: Address, bits: u64, _: usize) {
+        delay!(Blacken);
+        // Relaxed: see `bits::fill`.
+        self.marks.word(block).fetch_or(bits, Ordering::Relaxed);
     }
 }
 
@@ -230,21 +238,12 @@ impl Worker for Marker<'_> {
             }
             self.scan_elements(array, range.start..end);
         }
-        let mut window = [None; WINDOW];
-        let (mut taken, mut done) = (0, 0);
-        loop {
-            while taken - done < WINDOW
-                && taken < QUANTUM
-                && let Some(object) = self.stack.pop()
-            {
-                object.address().prefetch();
-                window[taken % WINDOW] = Some(object);
-                taken += 1;
-            }
-            let Some(object) = window[done % WINDOW].take() else { return true };
-            done += 1;
-            self.blacken(object);
-        }
+        let mut blocks = self.blocks;
+        let traced = blocks.trace(self);
+        self.blocks = blocks;
+        self.work += traced.objects;
+        self.bytes += traced.bytes;
+        true
     }
 
     fn split(&mut self) -> Option<Grey> {

@@ -29,6 +29,7 @@
 mod allocate;
 mod background;
 mod barrier;
+mod blocks;
 mod compact;
 mod conservative;
 mod control;
@@ -56,6 +57,7 @@ mod roots;
 mod sampler;
 mod scavenge;
 mod sweep;
+mod unscanned;
 
 pub use allocate::AllocError;
 pub(crate) use barrier::Dirty;
@@ -162,7 +164,7 @@ impl Collector {
             policy: Mutex::new(policy::Policy::new(&settings, space.memory.limit())),
             meters: Default::default(),
             control: Default::default(),
-            background: background::Background::new(settings.concurrent && settings.cores > 1),
+            background: background::Background::new(),
             verify: settings.verify.then_some(verify),
             created: Instant::now(),
             this: this.clone(),

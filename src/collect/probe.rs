@@ -2,13 +2,18 @@
 //!
 //! A copying scavenge cannot stop halfway. The probe can, so it goes first whenever the nursery could hold
 //! more than a pause can copy. It leaves the survivors in the cache for the copy that usually follows.
+//!
+//! Tracing is cheaper than copying, so a probe may find all the survivors of a nursery that is too much to copy.
+//! Its marks then let promotion in place take just their regions.
 
-use std::collections::VecDeque;
+use std::time::Instant;
 
 use super::barrier::Remembered;
+use super::blocks::{BlockTracer, Blocks};
 use super::policy::work;
-use crate::object::{ObjectRef, Slot, WORD};
-use crate::space::{Bitmap, Regions, Space, State};
+use crate::object::{Address, ObjectRef, Slot, Span, WORD};
+use crate::space::{Bitmap, RegionIndex, Regions, Space, State};
+use crate::sync::Ordering;
 
 /// What is alive in the nursery, or a lower bound if the probe gave up.
 #[derive(Clone, Copy, Default)]
@@ -16,6 +21,8 @@ pub(super) struct Survivors {
     pub objects: usize,
     pub bytes: usize,
     pub slots: usize,
+    /// Those of the objects that are in the oldest third of the nursery.
+    pub early_objects: usize,
     pub complete: bool,
 }
 
@@ -25,60 +32,145 @@ impl Survivors {
     }
 }
 
-struct Probe {
+/// When a probe gives up.
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    /// The most work that copying may be.
+    pub work: usize,
+    /// If there is one, the probe goes on past that work until then.
+    pub deadline: Option<Instant>,
+}
+
+/// It writes to the finished mark map, so it must be discarded unless the nursery is then promoted in place.
+pub(super) struct Probe {
     regions: Regions,
     /// The finished mark map, which has no other use for young regions.
     seen: Bitmap,
-    /// Breadth-first, so that each prefetch has time to arrive.
-    queue: VecDeque<ObjectRef>,
-    found: Survivors,
-    limit: usize,
+    blocks: Blocks,
+    stack: Vec<ObjectRef>,
+    /// Objects whose marks stop at the end of their first block.
+    overhanging: Vec<Span>,
+    /// The regions that had marks at the last `tally`.
+    occupied: Vec<RegionIndex>,
+    limit: Limit,
+    pub found: Survivors,
 }
 
 impl Probe {
+    pub fn run(space: &Space, roots: &[Slot], remembered: &Remembered, limit: Limit) -> Self {
+        let (regions, seen) = (space.memory.regions, space.memory.finished_marks());
+        let mut probe = Self {
+            regions,
+            seen,
+            blocks: Blocks::new(regions, seen),
+            stack: Vec::with_capacity(1024),
+            overhanging: Vec::new(),
+            occupied: Vec::new(),
+            limit,
+            found: Survivors { slots: remembered.len(), ..Survivors::default() },
+        };
+        if probe.found.work() > limit.work {
+            return probe;
+        }
+        remembered.dirty.iter().for_each(|dirty| dirty.visit(|slot| probe.visit(slot)));
+        // A batch at a time, so that its misses overlap.
+        probe.found.complete = probe.drain()
+            && roots.chunks(128).chain(remembered.slots.chunks(128)).all(|slots| {
+                slots.iter().for_each(|slot| slot.address().prefetch());
+                slots.iter().for_each(|&slot| probe.visit(slot));
+                probe.drain()
+            });
+        probe.found.early_objects = probe.tally(space);
+        probe
+    }
+
+    #[inline(never)]
+    fn drain(&mut self) -> bool {
+        let Limit { work, deadline } = self.limit;
+        while !self.stack.is_empty() {
+            if self.found.work() > work && deadline.is_none_or(|deadline| Instant::now() > deadline) {
+                rare!(ProbeGaveUp);
+                return false;
+            }
+            let mut blocks = self.blocks;
+            let traced = blocks.trace(self);
+            self.blocks = blocks;
+            self.found.objects += traced.objects;
+            self.found.bytes += traced.bytes;
+        }
+        true
+    }
+
+    /// Notes the regions marked since the last call, and returns how many of their objects are early ones.
+    fn tally(&mut self, space: &Space) -> usize {
+        let (nursery, mut early) = (space.nursery.regions(), 0);
+        for (index, &region) in nursery.iter().enumerate() {
+            let objects = self.regions.info(region).take_probed();
+            self.occupied.extend((objects != 0).then_some(region));
+            early += if index < nursery.len() / 3 { objects } else { 0 };
+        }
+        early
+    }
+
+    pub fn discard(self) {
+        self.occupied.iter().for_each(|&region| self.seen.fill_blocks(self.regions.span(region), false));
+    }
+
+    /// Also keeps `watched` alive. If all that can be traced in time, the finished map is left saying exactly
+    /// which small young objects are, and the result is their regions in order. If not, it is only partly marked.
+    pub fn into_occupied(mut self, space: &Space, watched: Vec<ObjectRef>) -> Option<Vec<RegionIndex>> {
+        if !self.found.complete {
+            return None;
+        }
+        let small = |object: &ObjectRef| self.regions.state_at(object.address()) == State::YOUNG;
+        self.stack = watched.into_iter().filter(small).collect();
+        let complete = self.drain();
+        self.tally(space);
+        complete.then(|| {
+            self.overhanging.iter().for_each(|&object| self.seen.set_span(object));
+            self.occupied.sort_unstable();
+            self.occupied
+        })
+    }
+}
+
+impl BlockTracer for Probe {
+    #[inline(always)]
+    fn pop(&mut self) -> Option<ObjectRef> {
+        self.stack.pop()
+    }
+
     #[inline(always)]
     fn visit(&mut self, slot: Slot) {
         // A young large object has no slots and is never copied, so it costs nothing.
         if let Some(target) = self.regions.decode(slot.load())
             && self.regions.state_at(target.address()) == State::YOUNG
-            && self.seen.set_alone(target.address())
         {
-            target.address().prefetch();
-            self.queue.push_back(target);
+            self.seen.word_address(target.address()).prefetch();
+            self.stack.push(target);
         }
     }
 
-    fn drain(&mut self) -> bool {
-        while self.found.work() <= self.limit {
-            let Some(object) = self.queue.pop_front() else { return true };
-            let size = object.size();
-            self.found.objects += 1;
-            self.found.bytes += size;
-            self.found.slots += if object.descriptor().irregular { size / WORD } else { 0 };
-            object.visit_slots(|slot| self.visit(slot));
-        }
-        false
-    }
-}
+    #[inline(always)]
+    fn found(&mut self, _: ObjectRef) {}
 
-/// Gives up once copying the survivors would be more than `limit` of work.
-pub(super) fn probe(space: &Space, roots: &[Slot], remembered: &Remembered, limit: usize) -> Survivors {
-    let (regions, seen) = (space.memory.regions, space.memory.finished_marks());
-    let found = Survivors { slots: remembered.len(), ..Survivors::default() };
-    if found.work() > limit {
-        return found;
+    #[inline(never)]
+    fn scan_irregular(&mut self, object: ObjectRef) {
+        self.found.slots += object.size() / WORD;
+        object.visit_slots(|slot| self.visit(slot));
     }
-    let mut probe = Probe { regions, seen, queue: VecDeque::with_capacity(1024), found, limit };
-    remembered.dirty.iter().for_each(|dirty| dirty.visit(|slot| probe.visit(slot)));
-    // A batch at a time, so that its misses overlap and its referents are still cached when they are used.
-    let complete = probe.drain()
-        && roots.chunks(64).chain(remembered.slots.chunks(64)).all(|slots| {
-            slots.iter().for_each(|slot| slot.address().prefetch());
-            slots.iter().for_each(|&slot| probe.visit(slot));
-            probe.drain()
-        });
-    for region in space.nursery.regions() {
-        seen.fill_blocks(regions.span(region), false);
+
+    #[inline(always)]
+    fn overhang(&mut self, object: Span) -> bool {
+        self.overhanging.push(object);
+        true
     }
-    Survivors { complete, ..probe.found }
+
+    #[inline(always)]
+    fn mark(&mut self, block: Address, bits: u64, objects: usize) {
+        // Relaxed: only the leader is running.
+        let word = self.seen.word(block);
+        word.store(word.load(Ordering::Relaxed) | bits, Ordering::Relaxed);
+        self.regions.info(self.regions.index_of(block)).count_probed(objects);
+    }
 }

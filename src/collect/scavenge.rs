@@ -5,12 +5,12 @@ use std::time::Instant;
 use super::barrier::Remembered;
 use super::conservative::hold_region;
 use super::copy_forward::{Evacuation, evacuate};
-use super::cycle::Unscanned;
 use super::phases::Step;
 use super::policy::{Copied, Method, Policy, work};
-use super::probe::probe;
+use super::probe::{Limit, Probe};
+use super::unscanned::Unscanned;
 use super::{Dirty, Pause, Phase, RootScope};
-use crate::space::State;
+use crate::space::{RegionIndex, State};
 use crate::stats::CollectionKind;
 
 /// What the leader wants of the pause. The policy decides the rest.
@@ -22,6 +22,8 @@ pub(super) enum Young {
     Copy,
     /// Promote it in place, if the settings allow that.
     Promote,
+    /// The same, but only the regions in which a probe finds survivors.
+    PromoteSurvivors,
     /// Copy it with the best candidates, even if they are hardly worth it.
     Partial,
     /// Start a global mark. None may be running.
@@ -48,7 +50,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
 
     let automatic = request == Young::AsNeeded;
     policy.wants_holes |= automatic;
-    let mut start_mark = request == Young::StartMark || (automatic && gc.is_mark_due(policy));
+    let mut start_mark = request == Young::StartMark || (automatic && gc.is_mark_due(policy, nursery_bytes));
     if request == Young::Partial {
         gc.cycle.scan_all_unscanned(space);
     }
@@ -58,27 +60,38 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Young) {
 
     let mut roots = gc.roots.gather(pause, RootScope::Young, &remembered.ambiguous);
     pause.stats.roots += roots.slots.len();
-    let mut predicted = None;
+    let (mut predicted, mut occupied) = (None, None);
     let method = match request {
         Young::Promote if gc.settings.promote_in_place => Method::Promote,
+        Young::PromoteSurvivors if gc.settings.promote_in_place => {
+            Method::Probe { work: usize::MAX, patient: false }
+        }
         Young::AsNeeded | Young::StartMark => policy.method(nursery_bytes, remembered.len(), partial),
         _ => Method::Copy,
     };
     let promote = match method {
         Method::Promote => true,
         Method::Copy => false,
-        Method::Probe { limit } => {
+        Method::Probe { work, patient } => {
             pause.begin(Step::Probe);
             let started = Instant::now();
-            let survivors = probe(space, &roots.slots, &remembered, limit);
-            rare!(ProbeGaveUp, !survivors.complete);
+            let deadline = patient.then(|| pause.started + policy.probe_budget());
+            let probe = Probe::run(space, &roots.slots, &remembered, Limit { work, deadline });
+            let survivors = probe.found;
             predicted = Some(survivors.work());
-            policy.after_probe(nursery_bytes, &survivors, started.elapsed(), partial)
+            let promote = policy.after_probe(nursery_bytes, &survivors, started.elapsed(), partial)
+                || request == Young::PromoteSurvivors;
+            if promote {
+                occupied = probe.into_occupied(space, gc.lifecycle.young_objects());
+            } else {
+                probe.discard();
+            }
+            promote
         }
     };
 
     let promoted = if promote {
-        promote_in_place(pause, policy, remembered)
+        promote_in_place(pause, policy, remembered, occupied.as_deref())
     } else {
         let young_work = predicted.unwrap_or_else(|| policy.nursery.predict_work(nursery_bytes));
         let old = if partial {
@@ -146,9 +159,17 @@ fn rearm_queue_links(pause: &Pause<'_>) {
     pause.gc.cycle.push_unscanned(vec![Unscanned::List(pause.gc.log.take(&space.memory).slots)]);
 }
 
-/// Relabels the whole nursery as old, dead objects and all, and returns its size. All at once, because a
-/// part would have unrecorded references to the rest.
-fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Remembered) -> usize {
+/// Relabels the nursery as old, and returns the bytes promoted. All at once, because a part would have
+/// unrecorded references to the rest.
+///
+/// If a probe has marked the survivors and found their regions `occupied`, the other regions are freed.
+/// Otherwise dead objects are promoted too.
+fn promote_in_place(
+    pause: &mut Pause<'_>,
+    policy: &mut Policy,
+    remembered: Remembered,
+    occupied: Option<&[RegionIndex]>,
+) -> usize {
     pause.begin(Step::Promote);
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
@@ -156,23 +177,34 @@ fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Reme
     rare!(PromotedDuringMark, marking);
     let tracking = gc.cycle.phase() != Phase::Idle || !policy.candidates.is_empty();
     let birth = gc.meters.clock().saturating_sub(gc.meters.charged() as u64 / 2);
-    let (mut bytes, mut unscanned) = (0, Vec::new());
+    let (mut bytes, mut promoted) = (0, Vec::new());
     for region in space.nursery.flip() {
         let extent = regions.extent(region);
-        bytes += extent.len();
-        let maps = [memory.finished_marks(), memory.next_marks()].into_iter().take(1 + usize::from(marking));
+        let (finished, next) = (memory.finished_marks(), marking.then(|| memory.next_marks()));
         if regions.state(region).any(State::LARGE) {
             regions.set_state(region, State::OLD | State::LARGE);
-            maps.for_each(|map| map.set(extent.start));
+            next.into_iter().chain([finished]).for_each(|map| map.set(extent.start));
+        } else if occupied.is_some_and(|occupied| occupied.binary_search(&region).is_err()) {
+            rare!(PromotionFreedRegion);
+            // SAFETY: the probe reached nothing in it, and the dead objects that refer to it are not promoted.
+            unsafe { space.release(region) };
+            continue;
         } else {
             regions.set_state(region, State::OLD);
             regions.info(region).add_objects(extent.len(), birth);
-            maps.chain([memory.log_bits]).for_each(|map| map.fill_blocks(extent, true));
-            unscanned.push(Unscanned::Objects(extent));
+            if occupied.is_none() {
+                finished.fill_blocks(extent, true);
+            } else if gc.settings.verify {
+                // SAFETY: unmarked memory holds no valid object.
+                finished.runs(extent, false).for_each(|hole| unsafe { memory.poison(hole) });
+            }
+            next.into_iter().chain([memory.log_bits]).for_each(|map| map.copy_blocks(finished, extent));
+            promoted.push(extent);
         }
+        bytes += extent.len();
     }
     if tracking {
-        let mut slots = remembered.slots;
+        let (mut slots, mut unscanned) = (remembered.slots, Vec::new());
         for dirty in remembered.dirty {
             unscanned.push(match dirty {
                 Dirty::Slots(span) => Unscanned::Slots(span),
@@ -184,6 +216,7 @@ fn promote_in_place(pause: &mut Pause<'_>, policy: &mut Policy, remembered: Reme
         }
         unscanned.push(Unscanned::List(slots));
         gc.cycle.push_unscanned(unscanned);
+        gc.cycle.unscanned(|backlog| backlog.defer(promoted));
     }
     gc.lifecycle.after_promotion(regions);
     policy.nursery.after_promotion();

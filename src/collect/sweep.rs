@@ -65,6 +65,9 @@ impl Collector {
             return None;
         }
         let mut policy = self.policy.lock();
+        if self.plan_scanning(&policy) {
+            return Some(1);
+        }
         let (unwanted, keep) = (self.take_unwanted_candidates(&mut policy), policy.sizing.committed_goal());
         drop(policy);
         unwanted.iter().for_each(|candidate| self.reuse_holes(candidate));

@@ -45,6 +45,7 @@ points! {
         RememberedSetOverflowed: "a remembered set was dropped",
         RegionHeld: "an ambiguous word kept a region from evacuation",
         ProbeGaveUp: "the probe of the nursery did not finish",
+        PromotionFreedRegion: "promotion in place freed a region that the probe found empty",
         PromotedDuringMark: "the nursery was promoted in place during a mark",
         QueueLinksRearmed: "a mark started in a pause that queued references",
         MarkOverran: "a mark's closing pause ran out of time",

@@ -57,7 +57,7 @@ impl Header {
     }
 
     /// Replaces `self`, the undecided header of the object at `address`, with `decision`. A worker that
-    /// loses gets the winner's destination. One that works alone (`shared` is false) needs no atomic.
+    /// loses gets the winner's destination. One that has the region to itself (`shared` is false) needs no atomic.
     #[inline(always)]
     pub fn claim(
         self,
@@ -67,7 +67,7 @@ impl Header {
         shared: bool,
     ) -> Result<(), usize> {
         if !shared {
-            // Relaxed: helpers join later, through the gang's lock.
+            // Relaxed: others come later, through the gang's lock or the region's bias.
             word.store(decision.0, Ordering::Relaxed);
             return Ok(());
         }
@@ -85,6 +85,12 @@ impl Header {
     #[inline(always)]
     pub fn descriptor_address(self) -> usize {
         self.0 & !FLAGS
+    }
+
+    /// All but the age.
+    #[inline(always)]
+    pub fn layout(self) -> usize {
+        self.0 & !AGE
     }
 
     /// Scavenges survived in the nursery.

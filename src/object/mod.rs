@@ -22,6 +22,7 @@ pub use names::{FieldPath, NameVisitor};
 pub(crate) use names::{NamedFn, first_slot_is};
 pub use reference::{ObjectRef, Slot};
 pub(crate) use reference_object::ReferenceObject;
+pub(crate) use scan::Shape;
 pub use scan::Tracer;
 pub(crate) use tagging::ADDRESS_BITS;
 pub use tagging::Tagging;

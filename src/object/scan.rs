@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Address, ObjectRef, Slot, SlotMap, Span, TypeDescriptor, WORD};
+use super::{Address, Header, ObjectRef, Slot, SlotMap, Span, TypeDescriptor, WORD};
 
 /// Receives the slots of an object or of a root source.
 pub struct Tracer<'a>(&'a mut dyn FnMut(Slot));
@@ -41,8 +41,56 @@ fn visit_map(data: Address, map: &SlotMap, visit: &mut impl FnMut(Slot)) {
     }
 }
 
+/// What an inner loop needs to know of an object.
+///
+/// A loop keeps the last one. If the next object fits it, which the processor predicts, the way to that object's
+/// referents does not lead through the loads of its header and its descriptor.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    /// The header that says as much, or zero if the size depends on a length.
+    layout: usize,
+    pub size: usize,
+    /// The descriptor's `simple_map`, or [`Self::IRREGULAR`].
+    map: u64,
+}
+
+impl Shape {
+    /// Fits no object.
+    pub const NONE: Self = Self { layout: 0, size: 0, map: 0 };
+    /// The header's bit, which no map has.
+    const IRREGULAR: u64 = 1;
+
+    /// `header` is the object's, read while it was not forwarded.
+    #[inline(always)]
+    pub fn of(object: ObjectRef, header: Header) -> Self {
+        let descriptor = object.descriptor_in(header);
+        Self {
+            layout: if descriptor.is_array() { 0 } else { header.layout() },
+            size: object.size_in(header),
+            map: descriptor.simple_map | u64::from(descriptor.irregular),
+        }
+    }
+
+    /// Whether an object with this header has this shape. One that a pause has claimed never does.
+    #[inline(always)]
+    pub fn fits(self, header: Header) -> bool {
+        header.layout() == self.layout
+    }
+
+    #[inline(always)]
+    pub fn is_irregular(self) -> bool {
+        self.map == Self::IRREGULAR
+    }
+}
+
 impl ObjectRef {
-    /// Visits all slots of an object whose descriptor is not irregular. This is the inner loop of tracing.
+    /// Visits all slots of an object of this shape, or none if it is irregular. This is the inner loop of tracing.
+    #[inline(always)]
+    pub(crate) fn visit_shaped(self, shape: Shape, visit: impl FnMut(Slot)) {
+        visit_bits(self.address(), shape.map & !Shape::IRREGULAR, visit);
+    }
+
+    /// Visits all slots of an object whose descriptor is not irregular.
     #[inline(always)]
     pub(crate) fn visit_simple(self, descriptor: &TypeDescriptor, visit: impl FnMut(Slot)) {
         visit_bits(self.address(), descriptor.simple_map, visit);

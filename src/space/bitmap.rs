@@ -105,6 +105,14 @@ impl Bitmap {
         unsafe { self.word_address(span.start).as_ptr::<u64>().write_bytes(byte, span.len() / BLOCK) };
     }
 
+    /// Copies whole blocks that no other thread is using from another table.
+    pub fn copy_blocks(self, from: Self, span: Span) {
+        debug_assert!(span.start.0.is_multiple_of(BLOCK) && span.len().is_multiple_of(BLOCK));
+        let (from, to) = (from.word_address(span.start), self.word_address(span.start));
+        // SAFETY: both tables cover the heap, and the caller has these words to itself.
+        unsafe { to.as_ptr::<u64>().copy_from(from.as_ptr(), span.len() / BLOCK) };
+    }
+
     /// The first address in `span` whose bit equals `value`, or the span's end.
     #[inline]
     pub fn find(self, span: Span, value: bool) -> Address {

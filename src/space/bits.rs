@@ -49,7 +49,12 @@ pub(crate) fn find(words: &[AtomicU64], bits: Range<usize>, value: bool) -> usiz
 #[inline(always)]
 pub(crate) fn is_armed(log_word: &AtomicU64, bit: usize) -> bool {
     // Acquire: pairs with `disarm`, so that our store cannot overtake the logger's read of the slot.
-    log_word.load(Ordering::Acquire) >> bit & 1 != 0
+    let word = log_word.load(Ordering::Acquire);
+    // The nursery's words are all zero, so most stores never work out their bit.
+    word != 0 && {
+        std::hint::cold_path();
+        word >> bit & 1 != 0
+    }
 }
 
 /// The write barrier's slow path. Of the threads that race on a slot's first store, exactly one gets the

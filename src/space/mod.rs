@@ -1,5 +1,6 @@
 //! The heap's memory and its side tables. Nothing here decides when to collect.
 
+mod bias;
 mod bitmap;
 mod bits;
 mod memory;
@@ -12,6 +13,7 @@ mod remembered_sets;
 mod tlh;
 mod unmovable;
 
+pub(crate) use bias::Bias;
 pub(crate) use bitmap::{BLOCK, Bitmap};
 pub(crate) use memory::Memory;
 #[cfg(feature = "diagnostics")]

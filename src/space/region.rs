@@ -1,5 +1,6 @@
 //! The region table: what each equal part of the reservation is used for.
 
+use super::Bias;
 use crate::object::{Address, ObjectRef, Span, Tagging, WORD};
 use crate::sync::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
@@ -107,6 +108,10 @@ pub(crate) struct RegionInfo {
     incarnation: AtomicU32,
     /// For a large object's first region, its number of regions; for a tail, the first region.
     link: AtomicU32,
+    /// Which worker may forward its objects without atomics, while it is in a collection set.
+    pub bias: Bias,
+    /// Objects that the running probe has found in it.
+    probed: AtomicU32,
     /// Its compact group, while it is in a collection set.
     group: AtomicU8,
     usage: AtomicU8,
@@ -139,6 +144,15 @@ impl RegionInfo {
         self.dark_matter.swap(0, Ordering::Relaxed) as usize
     }
 
+    #[inline(always)]
+    pub fn count_probed(&self, objects: usize) {
+        self.probed.store(self.probed.load(Ordering::Relaxed) + objects as u32, Ordering::Relaxed);
+    }
+
+    pub fn take_probed(&self) -> usize {
+        self.probed.swap(0, Ordering::Relaxed) as usize
+    }
+
     #[inline]
     pub fn incarnation(&self) -> u32 {
         self.incarnation.load(Ordering::Relaxed)
@@ -165,6 +179,24 @@ impl RegionInfo {
 
     pub fn set_group(&self, group: usize) {
         self.group.store(group as u8, Ordering::Relaxed);
+    }
+}
+
+/// See [`Regions::within`].
+#[derive(Clone, Copy)]
+pub(crate) struct Within {
+    significant: usize,
+    tagged_start: usize,
+    words: usize,
+}
+
+impl Within {
+    /// How many words into the span the object is that a slot's `word` refers to, if it is there.
+    #[inline(always)]
+    pub fn word_index(self, word: usize) -> Option<usize> {
+        // As in `Regions::decode`.
+        let index = (word & self.significant).wrapping_sub(self.tagged_start).rotate_right(3);
+        (index < self.words).then_some(index)
     }
 }
 
@@ -230,6 +262,13 @@ impl Regions {
         let offset = (word & self.significant).wrapping_sub(self.tagged_base);
         // SAFETY: a slot's word that has the tag and lies in the heap is a reference.
         (offset.rotate_right(3) < self.words).then(|| unsafe { ObjectRef::at(self.base + offset) })
+    }
+
+    /// A test for references into `span`, which is part of the heap.
+    #[inline(always)]
+    pub fn within(self, span: Span) -> Within {
+        let tagged_start = self.tagged_base + (span.start - self.base);
+        Within { significant: self.significant, tagged_start, words: span.len() / WORD }
     }
 
     /// The word that a slot holds to refer to `object`.

@@ -5,7 +5,7 @@ use super::termination::{Seat, WorkPool};
 use crate::sync::Mutex;
 
 /// Steps that the leader takes alone: about as long as a sleeping helper takes to wake.
-const SOLO_STEPS: usize = 24;
+const SOLO_STEPS: usize = 12;
 
 /// One thread's share of a trace. It keeps its work private, and gives some away when asked.
 pub(crate) trait Worker: Send {

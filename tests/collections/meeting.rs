@@ -1,7 +1,7 @@
 //! Where two mechanisms meet, and an object or the pause target could be lost between them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Barrier, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
 
 use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
@@ -283,6 +283,69 @@ fn survival_jumps_while_the_nursery_is_large() {
             list.check(m);
         });
     }
+}
+
+#[test]
+fn promotion_in_place_leaves_out_what_the_probe_found_dead() {
+    for marking in [false, true] {
+        // Until it has measured anything, the policy probes a nursery of this size, and has time to finish.
+        with_heap(serial().nursery(8 * MIB).pause_target(Duration::from_millis(20)), |heap, m| {
+            if marking {
+                m.start_mark();
+            }
+            let garbage = |m: &Mutator| (0..16).for_each(|_| _ = m.alloc_filled(REGION / 4, 0_u8).unwrap());
+            garbage(m);
+            let freed = m.alloc(CellInit { next: None, value: 0 }).unwrap();
+            garbage(m);
+            let owned = Arc::new(());
+            m.alloc(Arc::clone(&owned)).unwrap();
+            garbage(m);
+            // Dead, beside the living, and referring to a region that is about to be freed.
+            m.alloc(CellInit { next: Some(freed), value: 1 }).unwrap();
+            let list = List::young(m, 100);
+            // Each runs over from one word of the mark map into the next.
+            let buffer = |index: usize| m.root(m.alloc_filled(1000, index as u8).unwrap());
+            let buffers: Vec<_> = (0..7 * KIB).map(buffer).collect();
+            m.safepoint();
+
+            let pause = last(heap);
+            assert_eq!(pause.scavenger.promoted_in_place_bytes, pause.used_after as u64);
+            assert!(pause.used_after <= pause.used_before - 8 * REGION, "{pause:?}");
+            for kind in KINDS {
+                m.collect(kind);
+                list.check(m);
+                assert!(
+                    buffers.iter().enumerate().all(|(index, buffer)| *buffer.get(m) == [index as u8; 1000])
+                );
+            }
+            m.run_finalizers();
+            assert_eq!(Arc::strong_count(&owned), 1);
+        });
+    }
+}
+
+#[test]
+fn a_promoted_region_is_scanned_only_when_a_partial_collection_needs_that() {
+    let config = serial().pause_target(SHORTEST).max_heap(64 * MIB);
+    with_heap(config, |heap, m| {
+        let mut table = Table::old(m, 4096, 512);
+        table.retain(m, |index| index % 8 == 0);
+        m.start_mark();
+        // Promoted during the mark, and the only way to these objects from outside their regions and the table.
+        let object = |index: usize| Ok(table.items.get(m)[8 * (index % 512)].get(m));
+        let copies: Vec<_> = (0..2000).map(|_| m.root(m.alloc_array_from_fn(128, object).unwrap())).collect();
+        m.safepoint();
+        assert!(heap.stats().scavenger.promoted_in_place_bytes > 0);
+        finish_cycle(m);
+        m.collect(Partial);
+        assert!(last(heap).old_regions > 0);
+        for copy in copies {
+            let same = |index: usize| {
+                Gc::ptr_eq(copy.get(m)[index].get(m).unwrap(), table.items.get(m)[8 * index].get(m).unwrap())
+            };
+            assert!((0..128).all(same));
+        }
+    });
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::harness::{Outcomes, Witness, check, spawn_with};
 use crate::heap::{Heap, REGION, slot};
 use crate::object::Header;
-use crate::space::{State, TENURE};
+use crate::space::{Bias, State, TENURE};
 use crate::sync::{Arc, AtomicUsize};
 
 const ADDRESS: usize = 0x1000;
@@ -16,13 +16,13 @@ struct Object {
 }
 
 /// `room` is what the worker reserved for the copy. Returns the destination, and whether it won.
-fn evacuate(object: &Object, room: Option<usize>) -> (usize, bool) {
+fn evacuate(object: &Object, room: Option<usize>, shared: bool) -> (usize, bool) {
     let header = Header::load(&object.header);
     if let Some(destination) = header.destination(ADDRESS) {
         return (destination, false);
     }
     let decision = room.map_or(header.staying(), Header::forwarded_to);
-    if let Err(destination) = header.claim(&object.header, ADDRESS, decision, true) {
+    if let Err(destination) = header.claim(&object.header, ADDRESS, decision, shared) {
         return (destination, false);
     }
     match room {
@@ -35,7 +35,7 @@ fn evacuate(object: &Object, room: Option<usize>) -> (usize, bool) {
 fn race<const N: usize>(rooms: [Option<usize>; N]) {
     check(None, move || {
         let object = Arc::new(Object { header: AtomicUsize::new(ORIGINAL.0), slots: Witness::default() });
-        let workers = rooms.map(|room| spawn_with(&object, move |object| evacuate(object, room)));
+        let workers = rooms.map(|room| spawn_with(&object, move |object| evacuate(object, room, true)));
         let results = workers.map(|worker| worker.join().unwrap());
 
         assert_eq!(results.iter().filter(|(_, won)| *won).count(), 1);
@@ -81,7 +81,7 @@ fn two_workers_race_for_the_last_room() {
                 if slot(referrer).load() == ADDRESS {
                     let room =
                         heap.old.reserve(&heap.memory, TENURE, REGION, REGION).map(|room| room.span.start);
-                    let (destination, won) = evacuate(object, room.map(|room| room.0));
+                    let (destination, won) = evacuate(object, room.map(|room| room.0), true);
                     room.filter(|_| won).inspect(|&copy| heap.contents(copy).bump());
                     slot(referrer).store(destination);
                 }
@@ -102,4 +102,41 @@ fn two_workers_race_for_the_last_room() {
             stayed.record(destination == ADDRESS);
         });
     });
+}
+
+/// Each worker enters the objects' region once for each. Whichever holds its bias claims with plain stores.
+fn race_under_a_bias<const N: usize>(preemptions: Option<usize>, objects: [&'static [usize]; N]) {
+    check(preemptions, move || {
+        let object = || Object { header: AtomicUsize::new(ORIGINAL.0), slots: Witness::default() };
+        let region = Arc::new((Bias::default(), [object(), object()]));
+        let work = move |(bias, all): &(Bias, [Object; 2]), worker: usize| {
+            let forward = |&index: &usize| {
+                let held = bias.enter(worker as u32);
+                let result = evacuate(&all[index], Some(0x2000 + 0x100 * worker + 0x10 * index), !held);
+                if held {
+                    bias.leave(worker as u32);
+                }
+                (index, result)
+            };
+            objects[worker].iter().map(forward).collect::<Vec<_>>()
+        };
+        let others: Vec<_> = (1..N).map(|worker| spawn_with(&region, move |it| work(it, worker))).collect();
+        let mut results = work(&region, 0);
+        results.extend(others.into_iter().flat_map(|other| other.join().unwrap()));
+
+        for &(index, (destination, _)) in &results {
+            assert_eq!(results.iter().filter(|&&(other, (_, won))| other == index && won).count(), 1);
+            assert_eq!(Header::load(&region.1[index].header).destination(ADDRESS), Some(destination));
+        }
+    });
+}
+
+#[test]
+fn a_bias_is_taken_again_or_shared() {
+    race_under_a_bias(Some(3), [&[0, 1], &[1, 0]]);
+}
+
+#[test]
+fn a_third_worker_finds_a_bias_shared() {
+    race_under_a_bias(Some(2), [&[0], &[1], &[0]]);
 }

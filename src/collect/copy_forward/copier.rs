@@ -3,71 +3,63 @@
 //! It copies depth-first from a stack of slots, so that an object lands beside its children. A slot is
 //! pushed only if it refers into the collection set, and its referent is prefetched then.
 
-use std::ops::Range;
+mod runs;
+mod tasks;
+
+pub(super) use tasks::Task;
 
 use super::Plan;
 use super::compact_group::CompactGroup;
-use crate::collect::mark::split_range;
 use crate::collect::references::{Discovered, Liveness};
 use crate::object::{
-    ADDRESS_BITS, Address, Header, ObjectRef, ReferenceObject, Slot, Span, Special, TypeDescriptor, WORD,
+    ADDRESS_BITS, Address, Header, ObjectRef, ReferenceObject, Slot, Special, TypeDescriptor, WORD,
 };
-use crate::space::{GROUPS, Regions, SURVIVOR, State, TENURE};
+use crate::space::{GROUPS, RegionIndex, Regions, SURVIVOR, State, TENURE};
 use crate::stats::ScavengerStats;
 use crate::sync::Ordering;
-use crate::threads::Worker;
 
 /// Objects or slots in one step.
-const QUANTUM: usize = 128;
-/// How many slots ahead of the one being updated a miss is started.
-const LOOKAHEAD: usize = 8;
+const QUANTUM: usize = 256;
 /// How far ahead of the copies their cache is fetched.
 const WRITE_AHEAD: usize = 512;
-/// Slots of a list that are updated before their referents' children are. Meanwhile those arrive in the
-/// cache, and they still land close to their parents.
-const RUN: usize = 16;
-
-/// A slot of a copy that refers into the collection set. The low bit says that the copy is old.
+/// A slot of a copy that refers into the collection set. Only the worker that holds this uses the slot.
 #[derive(Clone, Copy)]
-pub(super) struct Pending(usize);
-
-pub(super) enum Task {
-    Stack(Vec<Pending>),
-    /// Parts of the plan's lists of slots.
-    Roots(Range<usize>),
-    Logged(Range<usize>),
-    Remembered(Range<usize>),
-    /// Parts of arrays, which are `old` or else survivors. A `dirty` one is outside the collection set.
-    Elements {
-        array: ObjectRef,
-        range: Range<usize>,
-        old: bool,
-        dirty: bool,
-    },
-    /// Word indices into a span of old slots.
-    DirtySlots(Address, Range<usize>),
+pub(in crate::collect) struct Pending {
+    /// The slot's address. The low bit says that the copy is old.
+    place: usize,
+    /// What it holds.
+    word: usize,
 }
 
-impl Task {
-    /// The same kind of task on the part of the range that `cut` removes from this one.
-    fn part(&mut self, cut: impl FnOnce(&mut Range<usize>) -> Option<Range<usize>>) -> Option<Self> {
-        Some(match self {
-            Self::Stack(_) => return None,
-            Self::Roots(range) => Self::Roots(cut(range)?),
-            Self::Logged(range) => Self::Logged(cut(range)?),
-            Self::Remembered(range) => Self::Remembered(cut(range)?),
-            &mut Self::Elements { array, ref mut range, old, dirty } => {
-                Self::Elements { array, range: cut(range)?, old, dirty }
-            }
-            Self::DirtySlots(base, range) => Self::DirtySlots(*base, cut(range)?),
-        })
+impl Pending {
+    #[inline(always)]
+    fn slot(self) -> Slot {
+        // SAFETY: it was made from a slot.
+        unsafe { Slot::at(Address(self.place & !1)) }
+    }
+
+    #[inline(always)]
+    fn is_old(self) -> bool {
+        self.place & 1 != 0
+    }
+
+    #[inline(always)]
+    fn target(self) -> ObjectRef {
+        // SAFETY: it was made from a slot that refers to an object.
+        unsafe { ObjectRef::at(Address(self.word & ADDRESS_BITS)) }
     }
 }
 
 pub(super) struct Copier<'a> {
     plan: &'a Plan<'a>,
     regions: Regions,
+    number: u32,
+    /// Other workers may be running.
     shared: bool,
+    /// The region whose bias this worker holds.
+    held: Option<RegionIndex>,
+    /// Other workers may be claiming objects of the region last entered.
+    racing: bool,
     tenure_age: u8,
     stack: Vec<Pending>,
     tasks: Vec<Task>,
@@ -92,7 +84,10 @@ impl<'a> Copier<'a> {
         Self {
             plan,
             regions: plan.space.memory.regions,
+            number: plan.workers.fetch_add(1, Ordering::Relaxed),
             shared: false,
+            held: None,
+            racing: false,
             tenure_age: plan.tenure_age,
             stack: Vec::with_capacity(1024),
             tasks: Vec::new(),
@@ -108,29 +103,51 @@ impl<'a> Copier<'a> {
         }
     }
 
+    /// Comes before reading a header that this worker may then claim.
+    #[inline(always)]
+    fn enter(&mut self, region: RegionIndex) {
+        if self.shared && self.held != Some(region) {
+            self.leave();
+            self.racing = !self.regions.info(region).bias.enter(self.number);
+            self.held = (!self.racing).then_some(region);
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self) {
+        if let Some(region) = self.held.take() {
+            self.regions.info(region).bias.leave(self.number);
+        }
+    }
+
     /// Where `object`, of the collection set, is after this pause. The first worker to ask moves it.
     #[inline(always)]
     fn forward(&mut self, object: ObjectRef) -> ObjectRef {
+        let region = self.regions.index_of(object.address());
+        self.enter(region);
         let header = object.header();
         if let Some(word) = header.destination(object.to_word()) {
             // SAFETY: a claimed header names the object's copy or the object itself.
             return unsafe { ObjectRef::at(Address(word)) };
         }
         let size = object.size_in(header);
-        let region = self.regions.index_of(object.address());
         let state = self.regions.state(region);
-        let young = state.any(State::YOUNG);
-        let group = if !young {
+        let (young, group) = (state.any(State::YOUNG), self.group_for(header, region, state));
+        if self.groups[group].cache.free.len() < size || header.grows_on_move() || state.any(State::LARGE) {
+            return self.forward_slowly(object, header, size, group, young);
+        }
+        self.copy::<false>(object, header, size, group, young)
+    }
+
+    #[inline(always)]
+    fn group_for(&self, header: Header, region: RegionIndex, state: State) -> usize {
+        if !state.any(State::YOUNG) {
             self.regions.info(region).group().min(GROUPS - 1)
         } else if header.age() < self.tenure_age {
             SURVIVOR
         } else {
             TENURE
-        };
-        if self.groups[group].cache.free.len() < size || header.grows_on_move() || state.any(State::LARGE) {
-            return self.forward_slowly(object, header, size, group, young);
         }
-        self.copy::<false>(object, header, size, group, young)
     }
 
     #[inline(never)]
@@ -191,7 +208,7 @@ impl<'a> Copier<'a> {
             object.header_word(),
             object.to_word(),
             Header::forwarded_to(address.0),
-            self.shared,
+            self.racing,
         );
         // SAFETY: the winner of the claim, this worker or another, writes the object there.
         let copy = unsafe { ObjectRef::at(claim.map_or_else(Address, |()| address)) };
@@ -208,23 +225,38 @@ impl<'a> Copier<'a> {
                 copy.append_hash(size, object.address());
             }
         }
-        let stats = if young {
-            let ScavengerStats { flip_bytes_by_age, tenure_bytes_by_age, .. } = &mut self.stats;
-            let by_age = if group == SURVIVOR { flip_bytes_by_age } else { tenure_bytes_by_age };
-            by_age[usize::from(header.age())] += size as u64;
-            &mut to.stats.eden_stats
-        } else {
-            let birth = self.regions.info(self.regions.index_of(object.address())).birth();
-            to.age_product += size as u128 * u128::from(self.plan.clock.saturating_sub(birth));
-            &mut to.stats.non_eden_stats
-        };
-        stats.copied_objects += 1;
-        stats.copied_bytes += size as u64;
+        self.count(object, header, group, young, 1, size);
         if self.discovered.watching {
             self.discovered.reached.push(object);
         }
         self.scan(copy, object.descriptor_in(header), group != SURVIVOR);
         copy
+    }
+
+    /// Counts copies of objects that had this header, and were in the region of `from`.
+    #[inline(always)]
+    fn count(
+        &mut self,
+        from: ObjectRef,
+        header: Header,
+        group: usize,
+        young: bool,
+        objects: usize,
+        bytes: usize,
+    ) {
+        let to = &mut self.groups[group];
+        let stats = if young {
+            let ScavengerStats { flip_bytes_by_age, tenure_bytes_by_age, .. } = &mut self.stats;
+            let by_age = if group == SURVIVOR { flip_bytes_by_age } else { tenure_bytes_by_age };
+            by_age[usize::from(header.age())] += bytes as u64;
+            &mut to.stats.eden_stats
+        } else {
+            let birth = self.regions.info(self.regions.index_of(from.address())).birth();
+            to.age_product += bytes as u128 * u128::from(self.plan.clock.saturating_sub(birth));
+            &mut to.stats.non_eden_stats
+        };
+        stats.copied_objects += objects as u64;
+        stats.copied_bytes += bytes as u64;
     }
 
     pub fn pin(&mut self, object: ObjectRef) {
@@ -242,7 +274,7 @@ impl<'a> Copier<'a> {
     /// Leaves the object where it is. Nothing that was already copied has to be undone.
     #[cold]
     fn retain(&mut self, object: ObjectRef, header: Header, group: usize, young: bool) -> ObjectRef {
-        if let Err(word) = header.claim(object.header_word(), object.to_word(), header.staying(), self.shared)
+        if let Err(word) = header.claim(object.header_word(), object.to_word(), header.staying(), self.racing)
         {
             // SAFETY: a claimed header names the object's copy or the object itself.
             return unsafe { ObjectRef::at(Address(word)) };
@@ -268,7 +300,11 @@ impl<'a> Copier<'a> {
         if descriptor.irregular {
             self.scan_irregular(object, descriptor, old);
         } else {
-            object.visit_simple(descriptor, |slot| self.discover(slot, old));
+            object.visit_simple(
+                descriptor,
+                #[inline(always)]
+                |slot| self.discover(slot, old),
+            );
         }
     }
 
@@ -291,11 +327,11 @@ impl<'a> Copier<'a> {
     /// Handles a slot of an object that this worker has copied or retained.
     #[inline(always)]
     fn discover(&mut self, slot: Slot, old: bool) {
-        let Some(target) = self.regions.decode(slot.load()) else { return };
+        let word = slot.load();
+        let Some(target) = self.regions.decode(word) else { return };
         let state = self.regions.state_at(target.address());
         if state.any(State::EVACUATING) {
-            target.address().prefetch();
-            self.stack.push(Pending(slot.address().0 | usize::from(old)));
+            self.push(slot, word, old);
         } else if old {
             self.record(slot, target, state);
             // The copy is black, whatever colour the original had.
@@ -303,6 +339,13 @@ impl<'a> Copier<'a> {
                 self.grey.push(target);
             }
         }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, slot: Slot, word: usize, old: bool) {
+        let pending = Pending { place: slot.address().0 | usize::from(old), word };
+        pending.target().address().prefetch();
+        self.stack.push(pending);
     }
 
     #[inline(always)]
@@ -341,83 +384,6 @@ impl<'a> Copier<'a> {
     pub fn update_old(&mut self, slot: Slot) {
         if let Some((target, _)) = self.update(slot) {
             self.remember(slot, target);
-        }
-    }
-
-    /// Before each entry of a list: starts the two misses that lie between a later one and its referent.
-    #[inline(always)]
-    fn look_ahead(&mut self, slots: &[Slot], index: usize) {
-        if index.is_multiple_of(RUN) {
-            self.drain_stack(2 * RUN);
-        }
-        if let Some(far) = slots.get(index + 2 * LOOKAHEAD) {
-            far.address().prefetch();
-            Address(slots[index + LOOKAHEAD].load() & ADDRESS_BITS).prefetch();
-        }
-    }
-
-    #[inline(never)]
-    fn drain_stack(&mut self, most: usize) {
-        for _ in 0..most {
-            let Some(Pending(bits)) = self.stack.pop() else { return };
-            // SAFETY: `discover` pushed a slot that refers to an object, and only this worker has it.
-            let (slot, word, target) = unsafe {
-                let slot = Slot::at(Address(bits & !1));
-                let word = slot.load();
-                (slot, word, ObjectRef::at(Address(word & ADDRESS_BITS)))
-            };
-            let moved = self.forward(target);
-            slot.redirect(word, moved);
-            if bits & 1 != 0 {
-                self.remember(slot, moved);
-            }
-        }
-    }
-
-    fn run(&mut self, task: Task) {
-        let plan = self.plan;
-        match task {
-            Task::Stack(stack) => self.stack.extend(stack),
-            Task::Roots(range) => {
-                self.slots_scanned += range.len();
-                for index in range {
-                    self.look_ahead(&plan.roots, index);
-                    self.update(plan.roots[index]);
-                }
-            }
-            Task::Logged(range) => {
-                for index in range {
-                    self.look_ahead(&plan.logged, index);
-                    let slot = plan.logged[index];
-                    // A holder in the collection set is scanned if it turns out to be alive.
-                    if !self.regions.state_at(slot.address()).any(State::EVACUATING) {
-                        self.update_old(slot);
-                    }
-                }
-            }
-            Task::Remembered(range) => {
-                for index in range {
-                    self.look_ahead(&plan.remembered, index);
-                    let slot = plan.remembered[index];
-                    if let Some((target, true)) = self.update(slot) {
-                        self.remember(slot, target);
-                    }
-                }
-            }
-            Task::Elements { array, range, dirty: true, .. } => {
-                array.visit_elements(range, |slot| self.update_old(slot))
-            }
-            Task::Elements { array, range, old, .. } => {
-                self.slots_scanned += range.len();
-                array.visit_elements(range, |slot| self.discover(slot, old));
-                // So that the elements' referents are laid out in the order of the elements.
-                self.stack.reverse();
-            }
-            Task::DirtySlots(base, range) => {
-                let span = Span::new(base + range.start * WORD, range.len() * WORD);
-                // SAFETY: it is part of a logged span of slots.
-                unsafe { span.slots() }.for_each(|slot| self.update_old(slot));
-            }
         }
     }
 }
@@ -471,46 +437,5 @@ impl Liveness for Copier<'_> {
 
     fn discovered(&mut self) -> &mut Discovered {
         &mut self.discovered
-    }
-}
-
-impl Worker for Copier<'_> {
-    type Task = Task;
-    const PHASE: &'static str = "copy";
-
-    fn accept(&mut self, task: Task) {
-        self.tasks.push(task);
-    }
-
-    fn step(&mut self) -> bool {
-        if self.stack.is_empty() {
-            let Some(top) = self.tasks.last_mut() else { return false };
-            let front = top.part(|range| {
-                let middle = range.start + QUANTUM;
-                (middle < range.end).then(|| std::mem::replace(&mut range.start, middle)..middle)
-            });
-            let task = front.or_else(|| self.tasks.pop()).expect("there is a task");
-            self.run(task);
-        }
-        self.drain_stack(QUANTUM);
-        true
-    }
-
-    fn split(&mut self) -> Option<Task> {
-        if let Some(half) =
-            self.tasks.first_mut().and_then(|task| task.part(|range| split_range(range, QUANTUM)))
-        {
-            return Some(half);
-        }
-        if self.tasks.len() > 1 || (self.tasks.len() == 1 && !self.stack.is_empty()) {
-            return Some(self.tasks.swap_remove(0));
-        }
-        // The bottom of the stack is nearest the roots, so it leads to the most work.
-        let half = self.stack.len() / 2;
-        (half > 1).then(|| Task::Stack(self.stack.drain(..half).collect()))
-    }
-
-    fn set_shared(&mut self, shared: bool) {
-        self.shared = shared;
     }
 }

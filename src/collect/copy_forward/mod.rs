@@ -12,17 +12,17 @@ use copier::{Copier, Task};
 
 use super::barrier::Remembered;
 use super::conservative::points_to_young;
-use super::cycle::Unscanned;
 use super::lifecycle::Place;
 use super::mark::Grey;
 use super::phases::Step;
 use super::references::{Liveness, References};
 use super::roots::{PauseRoots, RootSet};
+use super::unscanned::Unscanned;
 use super::{Dirty, Pause, Phase};
 use crate::object::{ObjectRef, Slot, Span, WORD, fill};
 use crate::space::{GROUPS, RegionIndex, SURVIVOR, Space, State, TENURE};
 use crate::stats::{CompactGroupStats, ScavengerStats};
-use crate::sync::AtomicBool;
+use crate::sync::{AtomicBool, AtomicU32};
 use crate::threads::{Crew, Worker};
 
 /// What to evacuate, and where young objects go.
@@ -66,6 +66,8 @@ struct Plan<'a> {
     soft_age: usize,
     /// See [`References::process`].
     watching: AtomicBool,
+    /// Numbers the workers. Relaxed: only distinctness matters.
+    workers: AtomicU32,
 }
 
 pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome {
@@ -107,6 +109,7 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
         nursery_age: gc.meters.charged() as u64 / 2,
         soft_age: gc.cycle.soft_age(),
         watching: AtomicBool::new(false),
+        workers: AtomicU32::new(0),
     };
     let make = || Copier::new(&plan);
     let mut crew = Crew::new(&gc.gang, &make);
@@ -161,6 +164,7 @@ fn enter_collection_set(space: &Space, all: &[RegionIndex], old: &[RegionIndex])
     let (regions, side) = (space.memory.regions, space.memory.finished_side());
     for &region in all {
         regions.add_flags(region, State::EVACUATING);
+        regions.info(region).bias.reset();
     }
     for &region in old {
         regions.info(region).reincarnate();

@@ -5,6 +5,7 @@ mod costs;
 mod external;
 mod nursery;
 mod sizing;
+mod stretch;
 
 use std::time::Duration;
 
@@ -17,9 +18,10 @@ pub(super) use nursery::Copied;
 use nursery::{HIGH_SURVIVAL, NurseryPolicy};
 use sizing::Sizing;
 
-use super::cycle::{Marked, SCAN_WORK};
+use super::cycle::Marked;
 use super::lifecycle::Place;
 use super::probe::Survivors;
+use super::unscanned::{Backlog, SCAN_WORK};
 use super::{Collector, Phase};
 use crate::config::Settings;
 use crate::object::WORD;
@@ -27,6 +29,10 @@ use crate::space::{GROUPS, State, TENURE};
 
 /// Pauses are planned to take this much of the target. The rest absorbs errors of prediction.
 const PLANNED: f64 = 0.45;
+const PROBED: f64 = 0.65;
+/// The most of a steady nursery that is copied unprobed, in bytes for each nanosecond of a planned pause. If all of
+/// it survived as small objects, that would take about the pause target.
+const UNPROBED_RATE: f64 = 3.5;
 /// A partial collection is planned shorter still, since no probe checks its old part beforehand.
 const PARTIAL_SHARE: f64 = 0.75;
 /// The nursery's part of a pause that also evacuates old regions, and of one that does not.
@@ -34,10 +40,14 @@ const YOUNG_SHARE_OF_PARTIAL: f64 = 0.25;
 const YOUNG_SHARE: f64 = 0.6;
 /// Past this, survival seldom falls further, and more is promoted at once when it jumps.
 const MAX_NURSERY: usize = 32 << 20;
+/// Unless the survivors are many, and would be no more in a larger one.
+const MAX_STRETCHED_NURSERY: usize = 256 << 20;
 /// Without promotion in place, only the nursery's size bounds a sudden rise in survival.
 const MAX_COPIED_NURSERY: usize = 4 << 20;
 /// Candidates that are ranked for one collection set.
 const SHORTLIST: usize = 256;
+/// Scanning this many promoted bytes costs about as much as a mark spends to free one.
+const SCANNED_PER_FREED: usize = 4;
 /// The work of freeing a region.
 const REGION_WORK: f64 = 100.0;
 /// What a byte of allocation pays toward sweeping and other short chores.
@@ -47,9 +57,10 @@ const CHORE_RATE: f64 = 0.1;
 pub(super) enum Method {
     Copy,
     Promote,
-    /// Copy if that is no more than `limit` of work.
+    /// Copy if that is no more than `work`. A `patient` probe goes on past that, for as long as a pause may.
     Probe {
-        limit: usize,
+        work: usize,
+        patient: bool,
     },
 }
 
@@ -87,6 +98,11 @@ impl Policy {
         Duration::from_nanos(self.budget as u64)
     }
 
+    /// A probe can stop at any time, so it needs no margin for error.
+    pub fn probe_budget(&self) -> Duration {
+        self.pause_budget().mul_f64(PROBED / PLANNED)
+    }
+
     pub fn is_short_of_regions(&self) -> bool {
         self.short_of_regions
     }
@@ -103,14 +119,18 @@ impl Policy {
             (partial || self.short_of_regions) && self.nursery.predict_work(nursery_bytes) <= limit;
         // Promoting a nursery of a few regions would waste much of the last.
         let substantial = nursery_bytes >= 4 * self.region_size;
+        let surely_fits = work(nursery_bytes / WORD, nursery_bytes, remembered) <= limit;
+        let likely_fits = self.nursery.is_steady()
+            && remembered <= limit
+            && nursery_bytes as f64 <= UNPROBED_RATE * self.budget;
         if !self.promote_in_place {
             Method::Copy
         } else if self.nursery.is_blind() && substantial && !would_copy {
             Method::Promote
-        } else if work(nursery_bytes / WORD, nursery_bytes, remembered) <= limit {
+        } else if surely_fits || likely_fits {
             Method::Copy
         } else {
-            Method::Probe { limit }
+            Method::Probe { work: limit, patient: self.nursery.is_stretched() }
         }
     }
 
@@ -124,7 +144,8 @@ impl Policy {
     ) -> bool {
         let survival = found.bytes as f64 / nursery_bytes.max(1) as f64;
         let wasteful = survival > HIGH_SURVIVAL && !partial && !self.short_of_regions;
-        let promote = !found.complete || wasteful;
+        let promote = !found.complete || found.work() > self.capacity() || wasteful;
+        self.nursery.after_probe(found, promote);
         // With no objects, it was the barrier's log that was too long, and nothing was traced.
         if found.objects != 0 {
             self.costs.probe.observe(found.work(), time);
@@ -178,16 +199,37 @@ impl Collector {
         }
     }
 
-    pub(super) fn is_mark_due(&self, policy: &mut Policy) -> bool {
-        let occupied =
-            self.occupied(policy, self.space.old.hole_bytes()).saturating_sub(policy.candidates.free);
-        let nanos = self.background.has_a_core().then(|| policy.costs.mark.nanos());
+    pub(super) fn is_mark_due(&self, policy: &mut Policy, nursery_bytes: usize) -> bool {
+        // A stretched nursery has only borrowed the room, and shrinks as old space grows.
+        let reclaimable = policy.candidates.free + nursery_bytes.saturating_sub(MAX_NURSERY);
+        let occupied = self.occupied(policy, self.space.old.hole_bytes()).saturating_sub(reclaimable);
+        // Those that stand by in this pause were running before it, as its leader was.
+        let spare_core = self.settings.concurrent && self.gang.standing_by() + 1 < self.settings.cores;
+        let nanos = spare_core.then(|| policy.costs.mark.nanos());
         let external = policy.sizing.external_allowances(self.external.outstanding()) >= 1;
         self.cycle.phase() == Phase::Idle && (external || policy.sizing.is_mark_due(occupied, nanos))
     }
 
     fn is_evacuating(&self, policy: &Policy) -> bool {
-        self.cycle.allows_evacuation() && policy.candidates.has(self.appetite(policy))
+        let repays_scanning = || {
+            let deferred = self.cycle.unscanned(|backlog| backlog.deferred_bytes());
+            policy.candidates.free * SCANNED_PER_FREED >= deferred
+                || policy.sizing.shrinking
+                || self.settings.stress != 0
+        };
+        self.cycle.allows_evacuation() && policy.candidates.has(self.appetite(policy)) && repays_scanning()
+    }
+
+    /// Has promoted regions scanned if a partial collection is waiting for that, and then returns true.
+    pub(super) fn plan_scanning(&self, policy: &Policy) -> bool {
+        let evacuating = self.is_evacuating(policy);
+        self.cycle.unscanned(|backlog| {
+            let hasten = evacuating && backlog.deferred_bytes() != 0;
+            if hasten {
+                backlog.hasten();
+            }
+            hasten
+        })
     }
 
     pub(super) fn is_partial_due(&self, policy: &Policy) -> bool {
@@ -281,12 +323,19 @@ impl Collector {
 
         self.cycle.set_soft_age(policy.sizing.soft_age());
 
+        self.plan_scanning(policy);
+        if self.cycle.phase() == Phase::Idle && policy.candidates.is_empty() {
+            self.cycle.unscanned(Backlog::forget);
+        }
         let evacuating = self.is_evacuating(policy);
         let may_promote = policy.promote_in_place && !evacuating && !policy.short_of_regions;
-        let most = (target / 6).min(if policy.promote_in_place { MAX_NURSERY } else { MAX_COPIED_NURSERY });
+        let usual = (target / 6).min(if policy.promote_in_place { MAX_NURSERY } else { MAX_COPIED_NURSERY });
+        let spare = (target.saturating_sub(used) / 2).min(MAX_STRETCHED_NURSERY);
         let (capacity, share) =
             (policy.capacity(), if evacuating { YOUNG_SHARE_OF_PARTIAL } else { YOUNG_SHARE });
-        let wanted = policy.nursery.resize(capacity, share, may_promote, most);
+        let stretched = may_promote && self.cycle.phase() == Phase::Idle;
+        let wanted =
+            policy.nursery.resize(capacity, share, may_promote, usual, if stretched { spare } else { 0 });
         // The rest is the copy reserve.
         let charged = self.meters.charged();
         // A partial collection, which a sweep may bring on, needs some of it for old objects.
@@ -303,7 +352,7 @@ impl Collector {
         let copied = policy.nursery.predict_survivors(budget) * 3 / 2 + if evacuating { 4 << 20 } else { 0 };
         self.space.nursery.set_spare(if blind { 0 } else { copied + 2 * memory.regions.size() });
 
-        let chores = self.cycle.has_unscanned()
+        let chores = self.cycle.unscanned(|backlog| backlog.has_work())
             || (!evacuating && !policy.candidates.is_empty())
             || memory.committed() > policy.sizing.committed_goal().max(used);
         self.cycle.set_rate(match self.cycle.phase() {

@@ -1,6 +1,8 @@
 //! The nursery's size, its tilt, the tenure age, and when not to look at it at all.
 
 use super::costs::{blend, work};
+use super::stretch::Stretch;
+use crate::collect::probe::Survivors;
 use crate::config::Settings;
 use crate::stats::ScavengerStats;
 
@@ -11,6 +13,8 @@ pub(super) const HIGH_SURVIVAL: f64 = 0.7;
 const MAX_BLIND: u8 = 7;
 /// The size of each, at most. Old space grows in steps of this.
 const BLIND_SIZE: usize = 8 << 20;
+/// The most scavenges in a row that trust the last probe.
+const MAX_UNPROBED: u8 = 15;
 const MIN_SIZE: usize = 64 << 10;
 const MAX_TENURE_AGE: u8 = 14;
 
@@ -32,6 +36,11 @@ pub(in crate::collect) struct NurseryPolicy {
     survival: f64,
     /// The work of copying a surviving byte.
     density: f64,
+    stretch: Stretch,
+    /// The allocate space is larger than `size` this time, because `stretch` wants that.
+    stretched: bool,
+    /// Scavenges that may still copy without a probe.
+    unprobed: u8,
     /// The survivor space's fraction of the nursery.
     survivor_share: f64,
     /// The average need for survivor space, and its average change.
@@ -56,6 +65,9 @@ impl NurseryPolicy {
             size: 2 << 20,
             survival: 0.25,
             density: 1.0 / 24.0,
+            stretch: Stretch::default(),
+            stretched: false,
+            unprobed: 0,
             survivor_share: 0.5,
             demand: 0.0,
             demand_change: 0.0,
@@ -102,22 +114,51 @@ impl NurseryPolicy {
         ((bytes as f64 * self.density) as usize).saturating_sub(work(0, bytes, 0))
     }
 
-    /// Chooses how much may be allocated before the next scavenge, up to `most`.
+    /// Chooses how much may be allocated before the next scavenge: up to `most`, or `spare` if that would save work.
     ///
     /// A pause can copy `capacity` of work, and survivors should take `share` of that. If the nursery
     /// `may_promote`, it never gets so small that it would all fit: survival would look high merely because
     /// objects had no time to die.
-    pub fn resize(&mut self, capacity: usize, share: f64, may_promote: bool, most: usize) -> usize {
+    pub fn resize(
+        &mut self,
+        capacity: usize,
+        share: f64,
+        may_promote: bool,
+        most: usize,
+        spare: usize,
+    ) -> usize {
         if self.fixed_size.is_some() {
             self.size = self.total() as usize - self.survivor_bytes();
             // The last survivors live in the allocate space.
             return self.size.saturating_sub(self.survivors).max(self.size / 4);
         }
+        self.stretched = spare > most && !self.is_blind() && self.stretch.is_wanted(capacity);
         let capacity = capacity as f64 / self.density;
         let least = capacity * if may_promote { 1.6 } else { share };
-        let fitting = (share * capacity / self.survival.max(1e-3)).min(1.5 * self.size as f64);
+        let proportional = if self.stretch.is_building() { 0.0 } else { self.survival };
+        let fitting = (share * capacity / proportional.max(1e-3)).min(1.5 * self.size as f64);
         self.size = (fitting.max(least) as usize).max(MIN_SIZE).min(most);
-        if may_promote && self.is_blind() { self.size.max(BLIND_SIZE.min(most / 2)) } else { self.size }
+        if self.stretched {
+            spare
+        } else if may_promote && self.is_blind() {
+            self.size.max(BLIND_SIZE.min(most / 2))
+        } else {
+            self.size
+        }
+    }
+
+    pub fn is_stretched(&self) -> bool {
+        self.stretched
+    }
+
+    /// Whether a steady part of each nursery has been surviving, so that the last pause predicts the next.
+    pub fn is_steady(&self) -> bool {
+        self.unprobed > 0 && !self.stretched
+    }
+
+    pub fn after_probe(&mut self, found: &Survivors, promote: bool) {
+        self.stretch.observe(found, self.stretched);
+        self.unprobed = if promote || self.stretch.is_building() { 0 } else { MAX_UNPROBED + 1 };
     }
 
     pub fn observe_density(&mut self, work: usize, bytes: usize) {
@@ -139,6 +180,9 @@ impl NurseryPolicy {
     }
 
     pub fn after_promotion(&mut self) {
+        if self.blind == 1 {
+            self.stretch.after_blind_streak();
+        }
         self.blind = self.blind.saturating_sub(1);
         self.survivors = 0;
     }
@@ -158,6 +202,7 @@ impl NurseryPolicy {
             self.observe_survival(bytes as f64 / copied.nursery_bytes as f64, true);
         }
         self.tilt(stats);
+        self.unprobed = if self.is_blind() { 0 } else { self.unprobed.saturating_sub(1) };
 
         let flipped = stats.flip_bytes as usize;
         let before = std::mem::replace(&mut self.survivors, flipped);
