@@ -20,7 +20,7 @@ pub struct Node {
     val: u64,
 }
 
-#[inline]
+#[inline(always)]
 fn leaf(m: &Mutator, val: u64) -> Outcome<Gc<'_, Node>> {
     m.alloc(NodeInit { left: None, right: None, val })
 }
@@ -33,16 +33,20 @@ fn weigh(val: u64, left: u64, right: u64) -> u64 {
     val.wrapping_add(left.wrapping_mul(3)).wrapping_add(right.wrapping_mul(5))
 }
 
+// Each recursion tests for a leaf inline, so that a leaf costs no call. The other collectors' programs do too.
+
+#[inline(always)]
 pub fn small_bottom_up(m: &Mutator, depth: u32, val: u64) -> Outcome<Gc<'_, Node>> {
-    if depth == 0 {
-        return leaf(m, val);
-    }
+    if depth == 0 { leaf(m, val) } else { branch(m, depth, val) }
+}
+
+fn branch(m: &Mutator, depth: u32, val: u64) -> Outcome<Gc<'_, Node>> {
     let (left, right) = child_values(val);
     let (left, right) = (small_bottom_up(m, depth - 1, left)?, small_bottom_up(m, depth - 1, right)?);
     m.alloc(NodeInit { left: Some(left), right: Some(right), val })
 }
 
-#[inline]
+#[inline(always)]
 fn add_children<'m>(m: &'m Mutator, node: Gc<'_, Node>) -> Outcome<[Gc<'m, Node>; 2]> {
     let (left, right) = child_values(node.val);
     let (left, right) = (leaf(m, left)?, leaf(m, right)?);
@@ -51,17 +55,22 @@ fn add_children<'m>(m: &'m Mutator, node: Gc<'_, Node>) -> Outcome<[Gc<'m, Node>
     Ok([left, right])
 }
 
+/// `depth` is at least 1.
 fn small_populate(m: &Mutator, node: Gc<'_, Node>, depth: u32) -> Outcome<()> {
-    if depth == 0 {
-        return Ok(());
-    }
     let [left, right] = add_children(m, node)?;
-    small_populate(m, left, depth - 1)?;
-    small_populate(m, right, depth - 1)
+    if depth > 1 {
+        small_populate(m, left, depth - 1)?;
+        small_populate(m, right, depth - 1)?;
+    }
+    Ok(())
 }
 
+#[inline(always)]
 pub fn small_check(m: &Mutator, node: Gc<'_, Node>) -> u64 {
-    let Some(left) = node.left.get(m) else { return node.val };
+    node.left.get(m).map_or(node.val, |left| check_branch(m, node, left))
+}
+
+fn check_branch(m: &Mutator, node: Gc<'_, Node>, left: Gc<'_, Node>) -> u64 {
     weigh(node.val, small_check(m, left), small_check(m, node.right.get(m).unwrap()))
 }
 
