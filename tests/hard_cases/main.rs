@@ -5,7 +5,7 @@
 //! | case | fault | in |
 //! |---|---|---|
 //! | 01 | Runtime lock held across an allocation | `threads` |
-//! | 02 | No workers after fork | `tests/fork.rs` |
+//! | 02 | No workers after fork | `tests/fork.rs`, from `both_processes_go_on` |
 //! | 03 | Work left by a departed thread blocks shutdown | `threads` |
 //! | 04 | Absurd allocation size | `space` |
 //! | 05 | Bookkeeping wrong after an abandoned young collection | `space` |

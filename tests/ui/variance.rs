@@ -37,4 +37,8 @@ fn local(it: Local<'_, General>) -> Local<'_, Special> {
     it
 }
 
+fn alias(it: coppice_gc::Alias<General>) -> coppice_gc::Alias<Special> {
+    it
+}
+
 fn main() {}
