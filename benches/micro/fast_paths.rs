@@ -64,7 +64,7 @@ mod allocation {
 }
 
 /// One round of `trees`: a tree built top-down and one built bottom-up, each then summed.
-#[divan::bench_group(sample_count = 200, sample_size = 100)]
+#[divan::bench_group(sample_count = 100, sample_size = 100)]
 mod barrier {
     use super::*;
 
@@ -110,8 +110,13 @@ mod barrier {
             .wrapping_add(child(&node.right).wrapping_mul(5))
     }
 
-    #[divan::bench(consts = [false, true])]
-    fn trees<const BARRIER: bool>(bencher: Bencher) {
+    /// By turns, since a machine's speed drifts by more than the two differ. Compare the fastest of each.
+    #[divan::bench(args = (1..=8).flat_map(|turn| ["without", "with"].map(|side| format!("{turn} {side}"))))]
+    fn trees(bencher: Bencher, turn: &str) {
+        if turn.ends_with("without") { round::<false>(bencher) } else { round::<true>(bencher) }
+    }
+
+    fn round<const BARRIER: bool>(bencher: Bencher) {
         heap().enter(|m| {
             bencher.counter(ItemsCount::new(4_u64 << DEPTH)).bench_local(|| {
                 m.safepoint();

@@ -6,8 +6,7 @@
 //! on the stack, and from there through a queue in which their prefetches have time to arrive.
 
 use crate::object::{Address, ObjectRef, Shape, Slot, Span, WORD};
-use crate::space::{BLOCK, Bitmap, Regions};
-use crate::sync::Ordering;
+use crate::space::{BLOCK, Regions};
 
 /// One call stops taking from the stack after this many entries, or this many objects.
 const ENTRIES: usize = 256;
@@ -36,6 +35,9 @@ pub(super) trait BlockTracer {
 
     /// Sets `bits` in the map's word for `block`. They are those of `objects` objects.
     fn mark(&mut self, block: Address, bits: u64, objects: usize);
+
+    /// The map's word for `block`.
+    fn marked(&self, block: Address) -> u64;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,13 +49,12 @@ pub(super) struct Traced {
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
     regions: Regions,
-    marks: Bitmap,
     dense: bool,
 }
 
 impl Blocks {
-    pub fn new(regions: Regions, marks: Bitmap) -> Self {
-        Self { regions, marks, dense: false }
+    pub fn new(regions: Regions) -> Self {
+        Self { regions, dense: false }
     }
 
     /// Traces from the top of the tracer's stack for a few microseconds.
@@ -92,8 +93,7 @@ impl Blocks {
         traced: &mut Traced,
     ) {
         let block = Address(first.to_word() & !(BLOCK - 1));
-        // Relaxed: see `bits::fill`.
-        let before = self.marks.word(block).load(Ordering::Relaxed);
+        let before = tracer.marked(block);
         let (mut black, mut grey) = (before, 1 << ((first.address() - block) / WORD) & !before);
         if grey == 0 {
             return;

@@ -12,8 +12,7 @@ use super::conservative::{ObjectStarts, hold_region};
 use super::mark_stack::MarkStack;
 use super::references::{Discovered, Liveness};
 use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
-use crate::space::{BLOCK, Bitmap, Recorder, RegionIndex, Regions, State};
-use crate::sync::Ordering;
+use crate::space::{Bitmap, PendingMarks, Recorder, RegionIndex, Regions, State};
 use crate::threads::Worker;
 
 /// Elements in one step.
@@ -56,6 +55,8 @@ pub(super) struct Marker<'a> {
     gc: &'a Collector,
     regions: Regions,
     marks: Bitmap,
+    /// Empty between steps.
+    pending: PendingMarks,
     blocks: Blocks,
     /// The regions whose objects are marked.
     traced: State,
@@ -91,7 +92,8 @@ impl<'a> Marker<'a> {
             starts: ObjectStarts::default(),
             regions: memory.regions,
             marks: memory.next_marks(),
-            blocks: Blocks::new(memory.regions, memory.next_marks()),
+            pending: PendingMarks::new(memory.next_marks()),
+            blocks: Blocks::new(memory.regions),
             traced,
             recorder: Recorder::new(&space.remembered, memory, false, record),
             stack: MarkStack::new(&gc.cycle.overflow),
@@ -181,7 +183,7 @@ impl BlockTracer for Marker<'_> {
         let large =
             object.len() > self.regions.max_small() && self.regions.state_at(object.start).any(State::LARGE);
         if !large {
-            self.marks.set_span(Span { start: Address((object.start.0 | (BLOCK - 1)) + 1), end: object.end });
+            self.pending.set_overhang(object);
         }
         !large
     }
@@ -189,8 +191,12 @@ impl BlockTracer for Marker<'_> {
     #[inline(always)]
     fn mark(&mut self, block: Address, bits: u64, _: usize) {
         delay!(Blacken);
-        // Relaxed: see `bits::fill`.
-        self.marks.word(block).fetch_or(bits, Ordering::Relaxed);
+        self.pending.set(block, bits);
+    }
+
+    #[inline(always)]
+    fn marked(&self, block: Address) -> u64 {
+        self.pending.word(block)
     }
 }
 
@@ -241,6 +247,7 @@ impl Worker for Marker<'_> {
         let mut blocks = self.blocks;
         let traced = blocks.trace(self);
         self.blocks = blocks;
+        self.pending.flush();
         self.work += traced.objects;
         self.bytes += traced.bytes;
         true

@@ -62,7 +62,7 @@ impl Probe {
         let mut probe = Self {
             regions,
             seen,
-            blocks: Blocks::new(regions, seen),
+            blocks: Blocks::new(regions),
             stack: Vec::with_capacity(1024),
             overhanging: Vec::new(),
             occupied: Vec::new(),
@@ -169,8 +169,13 @@ impl BlockTracer for Probe {
     #[inline(always)]
     fn mark(&mut self, block: Address, bits: u64, objects: usize) {
         // Relaxed: only the leader is running.
-        let word = self.seen.word(block);
-        word.store(word.load(Ordering::Relaxed) | bits, Ordering::Relaxed);
+        self.seen.word(block).store(self.marked(block) | bits, Ordering::Relaxed);
         self.regions.info(self.regions.index_of(block)).count_probed(objects);
+    }
+
+    #[inline(always)]
+    fn marked(&self, block: Address) -> u64 {
+        // Relaxed: only the leader is running.
+        self.seen.word(block).load(Ordering::Relaxed)
     }
 }

@@ -347,8 +347,8 @@ impl Collector {
 
         let blind = may_promote && policy.nursery.is_blind();
         let entries =
-            if blind { policy.budget / policy.costs.rearm.cautious_nanos() } else { capacity as f64 };
-        self.log.set_limit((entries * share) as usize);
+            if blind { policy.budget / policy.costs.rearm.cautious_nanos() } else { capacity as f64 * share };
+        self.log.set_limit(entries as usize);
         let copied = policy.nursery.predict_survivors(budget) * 3 / 2 + if evacuating { 4 << 20 } else { 0 };
         self.space.nursery.set_spare(if blind { 0 } else { copied + 2 * memory.regions.size() });
 

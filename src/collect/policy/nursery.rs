@@ -8,11 +8,14 @@ use crate::stats::ScavengerStats;
 
 /// Past this survival rate, copying frees too little to pay.
 pub(super) const HIGH_SURVIVAL: f64 = 0.7;
-/// The most nurseries in a row that are promoted unseen, and so the most garbage that a change in the
-/// program's behaviour can put in old space.
-const MAX_BLIND: u8 = 7;
-/// The size of each, at most. Old space grows in steps of this.
+/// The most steps in a row that are promoted unseen, and so the most garbage that a change in the program's
+/// behaviour can put in old space.
+const MAX_BLIND: u8 = 15;
+/// The size of a step, at most.
 const BLIND_SIZE: usize = 8 << 20;
+/// Where there is room, one nursery is up to this many steps. Each pause arms the barrier again, so fewer
+/// pauses also mean fewer stores that are logged.
+const MAX_STRIDE: u8 = 4;
 /// The most scavenges in a row that trust the last probe.
 const MAX_UNPROBED: u8 = 15;
 const MIN_SIZE: usize = 64 << 10;
@@ -52,9 +55,10 @@ pub(in crate::collect) struct NurseryPolicy {
     tenure_age: u8,
     /// Scavenges that will still tenure at once, since survivors kept surviving.
     eager: u8,
-    /// Nurseries that will still be promoted unseen, and how many were last time.
+    /// Steps that will still be promoted unseen, how many were last time, and how many this nursery is.
     blind: u8,
     streak: u8,
+    stride: u8,
 }
 
 impl NurseryPolicy {
@@ -77,6 +81,7 @@ impl NurseryPolicy {
             eager: 0,
             blind: 0,
             streak: 0,
+            stride: 1,
         }
     }
 
@@ -141,7 +146,9 @@ impl NurseryPolicy {
         if self.stretched {
             spare
         } else if may_promote && self.is_blind() {
-            self.size.max(BLIND_SIZE.min(most / 2))
+            let step = self.size.max(BLIND_SIZE.min(most / 2));
+            self.stride = ((spare / 2 / step).min(self.blind.min(MAX_STRIDE).into()) as u8).max(1);
+            step * usize::from(self.stride)
         } else {
             self.size
         }
@@ -180,10 +187,11 @@ impl NurseryPolicy {
     }
 
     pub fn after_promotion(&mut self) {
-        if self.blind == 1 {
+        let steps = std::mem::replace(&mut self.stride, 1);
+        if (1..=steps).contains(&self.blind) {
             self.stretch.after_blind_streak();
         }
-        self.blind = self.blind.saturating_sub(1);
+        self.blind = self.blind.saturating_sub(steps);
         self.survivors = 0;
     }
 

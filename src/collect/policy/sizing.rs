@@ -154,7 +154,7 @@ impl Sizing {
         let expected = if self.live < self.grown / 8 { occupied } else { self.live };
         let seconds = nanos.map_or(0.0, |nanos| expected as f64 * self.density() * nanos / 1e9);
         // What is promoted during a mark outlives it, so a long runway makes marks more frequent.
-        let runway = (1.3 * seconds * self.growth_per_second).clamp(0.12 * headroom, 0.5 * headroom);
+        let runway = (1.3 * seconds * self.growth_per_second).clamp(0.08 * headroom, 0.5 * headroom);
         let crowded = occupied + runway as usize >= self.target() && self.grown as f64 >= headroom / 8.0;
         let stale = !self.pretouched && occupied > BASE_SIZE && self.allocated / STALE_AFTER > occupied;
         crowded || stale

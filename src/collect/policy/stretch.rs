@@ -10,7 +10,7 @@ use crate::collect::probe::Survivors;
 /// Stretched nurseries in a row that may be promoted whole before stretching stops.
 const MAX_FAILURES: u8 = 3;
 /// The most streaks of promotion unseen between two trials.
-const MAX_BACKOFF: u8 = 8;
+const MAX_BACKOFF: u8 = 63;
 
 #[derive(Default)]
 pub(super) struct Stretch {
@@ -50,7 +50,7 @@ impl Stretch {
         } else {
             (self.building, self.failures) = (None, 0);
             if stretched {
-                (self.streaks, self.backoff) = (0, (2 * self.backoff + 1).min(MAX_BACKOFF));
+                (self.streaks, self.backoff) = (0, (4 * self.backoff + 3).min(MAX_BACKOFF));
             }
         }
     }
