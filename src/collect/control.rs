@@ -266,10 +266,10 @@ impl Inside<'_> {
         let gc = self.gc;
         let count = gc.control.safepoints.fetch_add(1, Ordering::Relaxed) + 1;
         if count.is_multiple_of(gc.settings.stress) {
-            match count / gc.settings.stress % 12 {
+            match count / gc.settings.stress % 11 {
                 1 | 5 => self.collect(CollectionKind::Scavenge, Cause::Stress),
                 2 => while !self.young(Young::Promote, Cause::Stress) {},
-                7 | 11 => while !self.young(Young::PromoteSurvivors, Cause::Stress) {},
+                7 => while !self.young(Young::PromoteSurvivors, Cause::Stress) {},
                 3 => self.collect(CollectionKind::Mark, Cause::Stress),
                 4 => self.start_mark(Cause::Stress),
                 6 | 8 | 10 => self.collect(CollectionKind::Partial, Cause::Stress),
