@@ -20,7 +20,8 @@ const SPARE_SLOTS: usize = 256;
 /// The frames that an error's report shows.
 const REPORTED_FRAMES: usize = 20;
 
-/// What all threads share.
+/// What all threads share. Each reads it at every poll, so it must not share a cache line with what one writes.
+#[repr(align(128))]
 pub struct World {
     pub program: &'static Program,
     /// By name.
