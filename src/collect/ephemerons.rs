@@ -118,3 +118,51 @@ impl WaitingEphemerons {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::space::Space;
+
+    #[test]
+    fn agrees_with_a_map_of_lists() {
+        let (space, mut rng) = (Space::for_tests(), fastrand::Rng::with_seed(1));
+        let (regions, mut table) = (space.memory.regions, WaitingEphemerons::default());
+        // SAFETY: the header is written to a region that nothing else uses.
+        let ephemeron = unsafe {
+            use crate::object::{Name, Special, TypeDescriptor};
+            static TYPE: TypeDescriptor =
+                TypeDescriptor::reference(Name::Rust(|| "Ephemeron"), Special::Ephemeron);
+            let region = space.memory.take_region(crate::space::State::OLD, 0).unwrap();
+            ReferenceObject::new(ObjectRef::create(regions.span(region).start, &TYPE, 0))
+        };
+        // From keys that share rows to keys that seldom share regions, and the table is used again once empty.
+        for spread in [20, 5000, 500_000] {
+            let (mut model, mut keys) = (HashMap::<_, Vec<_>>::new(), vec![space.dummy(0)]);
+            for serial in 0..10_000 {
+                keys.push(space.dummy(rng.usize(..spread)));
+                let (key, value) =
+                    (keys[keys.len() - 1 - rng.usize(..keys.len().min(50))], Some(space.dummy(serial)));
+                if rng.u8(..3) != 0 {
+                    table.insert(regions, key, Waiter { ephemeron, value });
+                    model.entry(key).or_default().push(value);
+                } else {
+                    let mut woken = Vec::new();
+                    table.wake(regions, key, |waiter| woken.push(waiter.value));
+                    woken.sort_unstable();
+                    assert_eq!(woken, model.remove(&key).unwrap_or_default());
+                }
+                assert_eq!(table.is_empty(), model.is_empty());
+            }
+            let (mut left, mut expected) = (Vec::new(), Vec::from_iter(model.into_values().flatten()));
+            while !table.is_empty() {
+                table.take_some(|waiter| left.push(waiter.value));
+            }
+            left.sort_unstable();
+            expected.sort_unstable();
+            assert_eq!(left, expected);
+        }
+    }
+}

@@ -138,3 +138,45 @@ impl<'a> MarkStack<'a> {
         Some(part)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::space::Space;
+
+    #[test]
+    fn stacks_that_spill_and_trade_work_lose_nothing() {
+        let (space, mut rng) = (Space::for_tests(), fastrand::Rng::with_seed(1));
+        for stack_limit in [0, 1, 5, 300, 1000] {
+            let overflow = Overflow { stack_limit, ..Overflow::new(&space.memory).unwrap() };
+            let (mut stacks, mut grey) = ([(); 3].map(|()| MarkStack::new(&overflow)), HashSet::new());
+            let mut fresh = (0..).map(|word| space.dummy(word));
+            for _ in 0..3000 {
+                let (from, to) = (rng.usize(..3), rng.usize(..3));
+                match rng.u8(..8) {
+                    0 => stacks[from].split().into_iter().for_each(|part| stacks[to].append(part)),
+                    1 => {
+                        let (objects, overflowed) = stacks[from].take();
+                        stacks[to].append(objects.unwrap_or_default());
+                        if overflowed {
+                            stacks[to].adopt_overflow();
+                        }
+                    }
+                    2..5 => stacks[to]
+                        .extend(fresh.by_ref().take(rng.usize(..50)).inspect(|&it| _ = grey.insert(it))),
+                    _ => (0..rng.usize(..40))
+                        .map_while(|_| stacks[from].pop())
+                        .for_each(|it| assert!(grey.remove(&it))),
+                }
+                assert!(stacks.iter().all(|stack| stack.objects.len() <= stack_limit));
+                assert!(grey.is_empty() || stacks.iter().any(|stack| !stack.is_empty()));
+            }
+            for stack in &mut stacks {
+                std::iter::from_fn(|| stack.pop()).for_each(|object| assert!(grey.remove(&object)));
+            }
+            assert!(grey.is_empty() && overflow.is_empty() && overflow.spilled.lock().used);
+        }
+    }
+}

@@ -55,3 +55,35 @@ impl Frontier {
         self.queue.pop_front()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::space::{Space, State};
+
+    #[test]
+    fn gives_each_object_once_and_by_depth_with_a_queue_of_any_size() {
+        let (space, mut rng) = (Space::for_tests(), fastrand::Rng::with_seed(1));
+        space.memory.take_region(State::OLD, 0).unwrap();
+        for slots in [0, 1, 2, 7, 100, DEFAULT_SLOTS] {
+            let mut frontier = Frontier::new(&space.memory, slots).unwrap();
+            let (mut waiting, mut depth, mut count) = (HashMap::from([(space.dummy(0), 0)]), 0, 0);
+            frontier.push(space.dummy(0));
+            while let Some(object) = frontier.pop() {
+                let previous = std::mem::replace(&mut depth, waiting.remove(&object).unwrap());
+                assert!(previous <= depth);
+                count += 1;
+                for _ in 0..rng.usize(1..4) {
+                    let child = space.dummy(rng.usize(..4000));
+                    if !frontier.seen.contains(child) {
+                        frontier.push(child);
+                        assert_eq!(waiting.insert(child, depth + 1), None);
+                    }
+                }
+            }
+            assert!(waiting.is_empty() && count > 1000);
+        }
+    }
+}

@@ -11,6 +11,8 @@ mod pending_marks;
 mod pool;
 mod region;
 mod remembered_sets;
+#[cfg(test)]
+mod tests;
 mod tlh;
 mod unmovable;
 
@@ -138,5 +140,20 @@ impl Space {
         }
         // SAFETY: the caller's promise; a young region of small objects has no bits set.
         unsafe { self.memory.give_back(regions.extent(region)) };
+    }
+}
+
+#[cfg(test)]
+impl Space {
+    /// 128 regions of 32 KiB.
+    pub fn for_tests() -> Self {
+        let config = crate::config::Config::default().ignore_env().max_heap(4 << 20).region_size(32 << 10);
+        Self::new(&config.resolve().unwrap(), Tagging::PLAIN).unwrap()
+    }
+
+    /// A stand-in for an object at a word of the heap, for structures that only keep addresses.
+    pub fn dummy(&self, word: usize) -> ObjectRef {
+        // SAFETY: no test follows it.
+        unsafe { ObjectRef::at(self.memory.regions.base() + word * crate::object::WORD) }
     }
 }

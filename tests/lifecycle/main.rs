@@ -10,4 +10,5 @@ mod load;
 mod monitors;
 mod placement;
 mod references;
+mod tables;
 mod ways;
