@@ -26,5 +26,5 @@ mod check;
 
 mod run;
 
-pub use plan::{Injection, Plan};
+pub use plan::{Injection, Plan, least_period};
 pub use run::{Counts, run};

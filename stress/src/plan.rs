@@ -144,12 +144,15 @@ fn injection(rng: &mut Rng, fault: Fault) -> Option<Injection> {
 }
 
 fn delay(rng: &mut Rng, step: Step) -> Option<(Step, u64)> {
-    // The more often a step is reached, the more seldom it can be slow.
-    let least = match step {
+    rng.bool().then(|| (step, least_period(step) * rng.u64(1..5)))
+}
+
+/// One in how many threads a run can afford to hold up at a step, given how often that is reached.
+pub fn least_period(step: Step) -> u64 {
+    match step {
         Step::Blacken => 5000,
         Step::Claim => 500,
         Step::Disarm | Step::Snapshot | Step::WeakRead => 50,
         _ => 2,
-    };
-    rng.bool().then(|| (step, least * rng.u64(1..5)))
+    }
 }

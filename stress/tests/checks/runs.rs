@@ -1,0 +1,41 @@
+//! The stress test itself, briefly.
+
+use std::process::{Command, Output};
+
+use coppice_gc::hooks::{Fault, Step};
+use coppice_stress::{Injection, Plan};
+
+fn stress(arguments: &str) -> (Output, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_stress")).args(arguments.split(' ')).output().unwrap();
+    let text = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes)).concat();
+    (output, text)
+}
+
+#[test]
+fn a_short_run_finds_no_fault() {
+    let (output, text) = stress("--seed 1 --seeds 6 --seconds 600 --allow-unreached");
+    assert!(output.status.success() && text.contains("no fault in 6 seeds"), "{text}");
+}
+
+#[test]
+fn a_run_that_leaves_a_path_unreached_fails() {
+    let is_plain = |plan: Plan| plan.faults.is_empty() && plan.delays.is_empty() && plan.rounds == 3;
+    let seed = (7..).find(|&seed| is_plain(Plan::new(seed))).unwrap();
+    let (output, text) = stress(&format!("--seed {seed} --seeds 1"));
+    let unreached = text.split_once("these never ran").unwrap_or_else(|| panic!("{text}")).1;
+    assert!(!output.status.success() && unreached.contains(Fault::Commit.meaning()), "{text}");
+}
+
+#[test]
+fn every_fault_and_delay_at_once_loses_nothing() {
+    let plan = Plan::new(0);
+    let counts = coppice_stress::run(&Plan {
+        config: plan.config.threads(4).concurrent(true).verify(true),
+        mutators: 4,
+        rounds: 3,
+        faults: Fault::ALL.iter().map(|&fault| Injection { fault, calls: 0..2000, one_in: 20 }).collect(),
+        delays: Step::ALL.iter().map(|&step| (step, coppice_stress::least_period(step))).collect(),
+        ..plan
+    });
+    assert!(counts["checks"]["comparisons with the model"] >= 3);
+}
