@@ -151,7 +151,7 @@ fn delay(rng: &mut Rng, step: Step) -> Option<(Step, u64)> {
 pub fn least_period(step: Step) -> u64 {
     match step {
         Step::Blacken => 5000,
-        Step::Claim => 500,
+        Step::Claim => 100,
         Step::Disarm | Step::Snapshot | Step::WeakRead => 50,
         _ => 2,
     }

@@ -120,6 +120,8 @@ operations! {
     use_synchronizers: 10,
     use_mutex: 6,
     block: 16,
+    block_without_closures: 4,
+    lend_buffers: 6,
     change_thread: 4,
     scavenge: 12,
     collect_partially: 12,

@@ -1,15 +1,16 @@
 //! Operations that lock, wait, leave the heap and start threads.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
+use coppice_gc::Pinned;
 use coppice_gc::raw::RawMutator;
 
 use super::Actor;
 use crate::heap::{Cx, Hold, safe};
 use crate::model::Fact;
-use crate::plan::one_in;
+use crate::plan::{one_in, scaled};
 
 impl Actor<'_> {
     /// Counts up in two steps with a safepoint between, which loses counts unless the monitor excludes.
@@ -39,6 +40,40 @@ impl Actor<'_> {
     pub(super) fn use_mutex(&mut self, m: &mut RawMutator) {
         let _held = safe(m).map(|m| self.stage.lock.lock(m));
         self.allocate_garbage(m);
+    }
+
+    /// Blocks and enters again by the calls that bindings use.
+    pub(super) fn block_without_closures(&mut self, m: &mut RawMutator) {
+        // SAFETY: the stay nests within the blocking region, and `m` is not used meanwhile.
+        unsafe {
+            m.begin_blocking();
+            let stay = self.stage.heap.stay();
+            self.operate(&mut RawMutator::current().expect("the thread is in the heap"), 30);
+            drop(stay);
+            m.end_blocking();
+        }
+    }
+
+    /// Reads a fixed and a pinned buffer from outside the heap, while other threads collect.
+    pub(super) fn lend_buffers(&mut self, m: &mut RawMutator) {
+        let Some(m) = safe(m) else { return };
+        let (len, byte) = (scaled(&mut self.rng, 20_000), self.rng.u8(1..));
+        let (Ok(young), Ok(mut fixed)) = (m.alloc_filled(len, byte), m.alloc_fixed_array::<AtomicU8>(len))
+        else {
+            return;
+        };
+        let pinned = m.pin(young);
+        // Relaxed: only this thread uses it.
+        fixed.iter().for_each(|it| it.store(byte, Relaxed));
+        let new_len = scaled(&mut self.rng, 20_000);
+        let new_len = Pinned::resize(&mut fixed, m, new_len).map_or(len, |()| new_len);
+        self.spend((len + new_len) / 1000);
+        self.operate(m.as_raw_mut(), 30);
+        m.blocking(|| {
+            let expected = (0..new_len).map(|index| if index < len { byte } else { 0 });
+            assert!(fixed.iter().map(|it| it.load(Relaxed)).eq(expected), "a fixed buffer has changed");
+            assert!(pinned.iter().copied().eq(std::iter::repeat_n(byte, len)), "a pinned buffer has changed");
+        });
     }
 
     pub(super) fn block(&mut self, m: &mut RawMutator) {

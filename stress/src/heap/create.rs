@@ -208,7 +208,12 @@ impl Layouts<'_> {
             }
             Kind::Text => {
                 let text: String = (0..len).map(|at| char::from(layout::letter(id, at))).collect();
-                Gc::to_raw(m.alloc_str(&text)?)
+                let (front, back) = text.split_at(len / 3);
+                Gc::to_raw(if recipe.way(2) == 0 {
+                    m.alloc_str(&text)
+                } else {
+                    m.alloc_concat(&[front, back])
+                }?)
             }
             Kind::Guards => {
                 Gc::to_raw(m.alloc_array_from_fn(len, |_| Ok(Plain(Guard { id, ledger: self.ledger })))?)

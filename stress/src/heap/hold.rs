@@ -4,7 +4,9 @@ use std::ptr::slice_from_raw_parts_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use coppice_gc::raw::{AttachedRange, ObjectRef, RawMutator, RawPin, RootSource, Scanning, Slot, Tracer};
+use coppice_gc::raw::{
+    AttachedRange, ObjectRef, RawMutator, RawPin, RawRoot, RootSource, Scanning, Slot, Tracer,
+};
 use coppice_gc::{AllocError, LowBits, NanBoxing, Pinned, Root, RootStack, Untyped, ValueRoot, ValueStack};
 use fastrand::Rng;
 
@@ -65,6 +67,7 @@ impl Range {
 
 enum How {
     Root(Root<Untyped>),
+    RawRoot(RawRoot),
     ValueRoot(ValueRoot<NanBoxing>),
     Stack(RootStack<Untyped>),
     ValueStack(ValueStack<LowBits>),
@@ -95,6 +98,8 @@ impl Hold {
             (0, Some(m)) => How::Pinned(m.pin(object.gc())),
             (1, _) => How::Conservative(Range::new(raw, rng.usize(1..4), Scanning::Conservative)),
             (2..7, Some(m)) => How::Root(m.root(object.gc())),
+            // SAFETY: see `Obj`.
+            (2..7, None) => How::RawRoot(unsafe { raw.root(object.raw) }),
             (7..9, Some(m)) => How::ValueRoot(m.root_value(Val::Object(object).to_value())),
             (9..11, Some(m)) => How::Stack(RootStack::new(m)),
             (11..13, Some(m)) => How::ValueStack(ValueStack::new(m)),
@@ -163,6 +168,7 @@ impl Hold {
         let object = unsafe {
             match &self.how {
                 How::Root(root) => typed(Some(root.get(cx.m()))),
+                How::RawRoot(root) => Some(cx.object(root.get(cx.raw))),
                 How::ValueRoot(root) => typed(root.get(cx.m()).as_object()),
                 How::Stack(stack) => typed(stack.get(cx.m(), 0)),
                 How::ValueStack(stack) => typed(stack.get(cx.m(), 0).and_then(|value| value.as_object())),
@@ -180,7 +186,8 @@ impl Hold {
         match self.how {
             How::Source(source) => assert!(cx.raw.remove_root_source(&source)),
             How::Precise(range) | How::Conservative(range) => range.detach(cx.raw),
-            How::Fixed => assert!(cx.raw.free_fixed(self.address)),
+            // SAFETY: only this root stands for the object's being fixed.
+            How::Fixed => assert!(unsafe { cx.raw.free_fixed(self.address) }),
             _ => {}
         }
     }

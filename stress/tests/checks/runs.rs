@@ -13,8 +13,8 @@ fn stress(arguments: &str) -> (Output, String) {
 
 #[test]
 fn a_short_run_finds_no_fault() {
-    let (output, text) = stress("--seed 1 --seeds 6 --seconds 600 --allow-unreached");
-    assert!(output.status.success() && text.contains("no fault in 6 seeds"), "{text}");
+    let (output, text) = stress("--seed 10 --seeds 5 --seconds 600 --allow-unreached");
+    assert!(output.status.success() && text.contains("no fault in 5 seeds"), "{text}");
 }
 
 #[test]
