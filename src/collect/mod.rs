@@ -6,7 +6,7 @@
 //!    ([`barrier`]). When the nursery's budget or the log is used up, the next safepoint ([`control`])
 //!    leads a [`pause`].
 //! 2. A [`scavenge`] empties the nursery. A bounded [`probe`] measures what is alive. If that fits the pause
-//!    target, [`copy_forward`] copies it out. If not, the regions are relabelled as old, untraced.
+//!    target, [`copy_forward`] copies it out. If not, its regions are relabelled as old.
 //! 3. When old space will soon reach its target size ([`policy`]), a scavenge tenures everything and greys
 //!    the roots. From then on, whatever becomes old is black.
 //! 4. The [`mark`] runs beside the mutators, in slices ([`cycle`]), on the [`background`] thread and on
