@@ -102,10 +102,7 @@ impl RawMutator {
     /// `array` is a valid object of this heap.
     #[track_caller]
     pub unsafe fn realloc_fixed(&mut self, array: ObjectRef, len: usize) -> Result<ObjectRef, AllocError> {
-        assert!(
-            self.inside().is_fixed(array) && array.descriptor().is_array(),
-            "{array:?} is not a fixed array"
-        );
+        assert!(self.is_fixed(array) && array.descriptor().is_array(), "{array:?} is not a fixed array");
         // SAFETY: the descriptor is in use already, and a fixed object stays valid across the safepoint.
         unsafe {
             let new = self.alloc_fixed(array.descriptor(), len)?;
@@ -113,6 +110,11 @@ impl RawMutator {
             self.free_fixed(array);
             Ok(new)
         }
+    }
+
+    /// Whether `object` came from [`Self::alloc_fixed`], and has not been freed.
+    pub fn is_fixed(&self, object: ObjectRef) -> bool {
+        self.inside().is_fixed(object)
     }
 
     /// Hands a fixed object back to the collector, which frees it once it is unreachable. Returns whether it

@@ -55,6 +55,7 @@ impl RawMutator {
 
     /// Whether `address` is aligned and lies in a part of this heap that is in use, as every valid reference
     /// does. It catches many bad references, and proves none good.
+    #[inline]
     pub fn contains(&self, address: usize) -> bool {
         let regions = self.0.thread.regions;
         regions.contain(address).is_some_and(|at| at.0 == address && regions.state_at(at) != State::FREE)
