@@ -242,11 +242,12 @@ fn two_threads_fork_two_heaps_while_others_do_everything() {
                 forked.child(go_on).wait();
             }
         };
-        let chores: [&(dyn Fn() + Sync); 5] = [
+        let chores: [&(dyn Fn() + Sync); 6] = [
             &|| first.enter(use_the_heap),
             &|| second.enter(use_the_heap),
             &|| first.enter(use_the_queue),
             &|| heaps.iter().for_each(ask),
+            &|| second.enter(|_| (0..20).for_each(|_| ask(first))),
             &|| _ = first.enter(|m| monitor.with(m, |m| monitor.wait(m, Some(Duration::from_micros(50))))),
         ];
         let started = Barrier::new(chores.len() + 2);

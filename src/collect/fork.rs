@@ -39,15 +39,21 @@ pub(crate) struct Frozen<'a> {
 }
 
 impl Collector {
-    /// `me` is a record of the calling thread, which is in no heap. It alone can enter until the result is gone.
-    pub fn freeze(&self, me: &MutatorThread) -> Frozen<'_> {
-        let stopped = loop {
+    /// The first step. `me` is a record of the calling thread, which is in no heap. It alone can enter until the
+    /// result is gone.
+    pub fn stop_for_fork(&self, me: &MutatorThread) -> Stopped<'_, MutatorState> {
+        loop {
             if let Some(stopped) = self.world.try_stop(me, complain) {
-                break stopped;
+                return stopped;
             }
             self.world.enter(me, || {});
             self.world.leave(me);
-        };
+        }
+    }
+
+    /// The other two. Every heap of the fork has stopped by now, or a thread that is in one could wait at
+    /// another's gate, and never stop.
+    pub fn freeze<'a>(&'a self, stopped: Stopped<'a, MutatorState>) -> Frozen<'a> {
         let gate = self.fork_gate.0.write().unwrap_or_else(PoisonError::into_inner);
         let holds: [Hold<'_>; 7] = [
             Box::new(self.world.hold_for_fork(MutatorState::forget_if_vanished)),

@@ -60,15 +60,17 @@ impl Fork {
         heaps.dedup_by_key(|(_, heap)| heap.id());
         // SAFETY: it is used only within this call.
         let inside = unsafe { Inside::current() };
-        let freeze = |(attachment, heap): &(Rc<Attachment>, RawHeap)| {
-            // A finalizer runs with a record of its own.
-            let running =
-                inside.map(|inside| inside.thread).filter(|thread| thread.heap == heap.collector().id);
-            let frozen = heap.collector().freeze(running.unwrap_or(&attachment.thread));
-            // SAFETY: only the lifetime changes, and the handle that is kept outlives it.
-            unsafe { std::mem::transmute::<Frozen<'_>, Frozen<'static>>(frozen) }
+        let freeze_all = || {
+            let stop = heaps.iter().map(|(attachment, heap)| {
+                // A finalizer runs with a record of its own.
+                let gc = heap.collector();
+                let running = inside.map(|inside| inside.thread).filter(|thread| thread.heap == gc.id);
+                (gc, gc.stop_for_fork(running.unwrap_or(&attachment.thread)))
+            });
+            let frozen = Vec::from_iter(stop).into_iter().map(|(gc, stopped)| gc.freeze(stopped)).collect();
+            // SAFETY: only the lifetime changes, and the handles that are kept outlive it.
+            unsafe { std::mem::transmute::<Vec<Frozen<'_>>, Vec<Frozen<'static>>>(frozen) }
         };
-        let freeze_all = || heaps.iter().map(freeze).collect();
         let frozen = inside.map_or_else(freeze_all, |inside| inside.outside(freeze_all));
         await_starts();
         Self { frozen, _heaps: heaps }
