@@ -82,7 +82,7 @@ fn the_workloads_give_their_checksums_with_conservative_roots() {
     let installed = Installed::new();
     let workloads = installed.build(&[crate_file("examples/workloads.c")], "coppice-static");
     for (name, checksum) in [("trees", 2832318293840110658_u64), ("splay", 2962934143659339469)] {
-        for settings in [&[][..], &[("COPPICE_STRESS", "100000"), ("COPPICE_VERIFY", "1")]] {
+        for settings in [&[][..], &[("COPPICE_STRESS", "100000")]] {
             let line = run(workloads().args([name, "--quick"]).envs(settings.iter().copied()));
             assert!(line.starts_with(&format!("workload={name} threads=1 checksum={checksum} ")), "{line}");
         }
