@@ -2,6 +2,8 @@
 
 // The collector uses more of them than the models do.
 #![allow(dead_code, unused_imports, unused_macros, clippy::wrong_self_convention)]
+// They name the collector's features, which are all off here.
+#![allow(unexpected_cfgs)]
 
 #[path = "../../src/object/mod.rs"]
 pub(crate) mod object;

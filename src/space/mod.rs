@@ -11,7 +11,7 @@ mod pending_marks;
 mod pool;
 mod region;
 mod remembered_sets;
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests;
 mod tlh;
 mod unmovable;
@@ -143,7 +143,7 @@ impl Space {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 impl Space {
     /// 128 regions of 32 KiB.
     pub fn for_tests() -> Self {
