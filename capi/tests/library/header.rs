@@ -7,13 +7,17 @@ use cbindgen::{Builder, Config, DocumentationStyle, ItemType, Language, Style};
 use crate::installed::crate_file;
 
 fn generate(source: &str, configure: impl FnOnce(&mut Config)) -> String {
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.style = Style::Both;
-    config.documentation_style = DocumentationStyle::C99;
-    config.line_length = 116;
-    config.tab_width = 4;
-    (config.no_includes, config.usize_is_size_t, config.cpp_compat) = (true, true, true);
+    let mut config = Config {
+        language: Language::C,
+        style: Style::Both,
+        documentation_style: DocumentationStyle::C99,
+        line_length: 116,
+        tab_width: 4,
+        no_includes: true,
+        usize_is_size_t: true,
+        cpp_compat: true,
+        ..Config::default()
+    };
     configure(&mut config);
     let mut text = Vec::new();
     Builder::new().with_config(config).with_src(crate_file(source)).generate().unwrap().write(&mut text);
