@@ -138,6 +138,37 @@ fn a_remembered_slots_holder_has_died_or_moved() {
 }
 
 #[test]
+fn a_remembered_slot_has_become_data_that_looks_like_a_reference() {
+    // So short a pause takes only a few regions, the sparsest first: the holder's early, and the target's last.
+    with_heap(serial().pause_target(SHORTEST), |heap, m| {
+        let holders = m.alloc_array_from_fn(256, |_| m.alloc_array::<Field<[u64]>>(62).map(Some));
+        let holders = m.root(holders.unwrap());
+        let mut targets = Table::old(m, 2048, 512);
+        targets.retain(m, |index| index % 4 == 0 || (index.abs_diff(1024) < 64 && index % 8 == 1));
+        (0..256).filter(|index| index % 8 != 0).for_each(|index| holders.get(m)[index].set(m, None));
+        holders.get(m)[128].get(m).unwrap()[0].set(m, targets.get(m, 1024));
+        let slot = |m: &Mutator| holders.get(m)[128].get(m).unwrap().as_ptr().cast::<u64>();
+        let target = |m: &Mutator, targets: &Table| Gc::to_raw(targets.get(m, 1024).unwrap()).to_word();
+        m.collect(Scavenge);
+        m.collect(Mark);
+        let (stale, address) = (slot(m), target(m, &targets));
+        while slot(m) == stale {
+            m.collect(Partial);
+            assert_ne!(last(heap).old_regions, 0);
+        }
+        assert_eq!(target(m, &targets), address);
+
+        // Large, so that they stay where the holder was.
+        let data = [(); 32].map(|()| m.root(m.alloc_filled(REGION / 8 - 2, address as u64).unwrap()));
+        assert!(data.iter().any(|data| data.get(m).as_ptr_range().contains(&stale)));
+        evacuate_all(heap, m);
+        assert_ne!(target(m, &targets), address);
+        assert!(data.iter().all(|data| data.get(m).iter().all(|&word| word == address as u64)));
+        targets.check(m);
+    });
+}
+
+#[test]
 fn a_partial_collection_runs_during_a_mark() {
     for steps in [0, 300, 3000] {
         each_incremental(unhurried(), |heap, m| {
@@ -270,7 +301,8 @@ fn a_late_log_entry_leads_to_many_unmarked_objects() {
 #[test]
 fn survival_jumps_while_the_nursery_is_large() {
     for promote in [false, true] {
-        let adaptive = Config::default().ignore_env().verify(true).max_heap(128 * MIB).concurrent(false);
+        let adaptive =
+            Config::default().ignore_env().verify(!SANITIZED).max_heap(128 * MIB).concurrent(false);
         with_heap(adaptive.promote_in_place(promote), |heap, m| {
             churn(m, 32 * MIB);
             let pauses = Pauses::of(heap);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::harness::{check, spawn_with};
 use crate::object::{Address, Span, WORD};
-use crate::space::Bitmap;
+use crate::space::{Bitmap, PendingMarks};
 use crate::sync::{Arc, AtomicU64};
 
 const BITS: usize = 5 * 64;
@@ -63,5 +63,26 @@ fn one_of_two_markers_claims_an_object() {
         let claim = |words: &Words| bitmap(words).test_and_set(Address(WORD));
         let other = spawn_with(&words, claim);
         assert_ne!(claim(&words), other.join().unwrap());
+    });
+}
+
+/// Both markers reach a long object, and one of its neighbours each. They write only as they flush.
+#[test]
+fn two_markers_gather_bits_of_the_same_words() {
+    check(None, || {
+        let words = Arc::new(Words::default());
+        let mark = |words: &Words, neighbour: usize| {
+            let (mut marks, long) = (PendingMarks::new(bitmap(words)), span(60..130));
+            if marks.word(long.start) >> 60 == 0 {
+                marks.set(long.start, !0 << 60);
+                marks.set_overhang(long);
+            }
+            marks.set(Address(neighbour * WORD), 1 << (neighbour % 64));
+            marks.flush();
+        };
+        let other = spawn_with(&words, move |words| mark(words, 59));
+        mark(&words, 130);
+        other.join().unwrap();
+        assert!(bitmap(&words).runs(span(0..BITS), true).eq([span(59..131)]));
     });
 }
