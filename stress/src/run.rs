@@ -24,7 +24,8 @@ pub type Counts = BTreeMap<String, BTreeMap<String, u64>>;
 
 /// Time is counted in ticks, so that a process that was suspended is not taken for one that hangs.
 const TICK: Duration = Duration::from_millis(100);
-const PATIENCE_TICKS: u32 = 600;
+/// `scripts/sanitize` makes everything dozens of times slower.
+const PATIENCE_TICKS: u32 = if option_env!("TESTS_ARE_SANITIZED").is_some() { 12_000 } else { 600 };
 
 /// Runs a plan on the calling thread and those that it starts.
 ///
