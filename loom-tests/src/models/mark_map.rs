@@ -67,12 +67,13 @@ fn one_of_two_markers_claims_an_object() {
 }
 
 /// Both markers reach a long object, and one of its neighbours each. They write only as they flush.
+/// Block zero is left out: no real heap has it, so it stands for an empty entry.
 #[test]
 fn two_markers_gather_bits_of_the_same_words() {
     check(None, || {
         let words = Arc::new(Words::default());
         let mark = |words: &Words, neighbour: usize| {
-            let (mut marks, long) = (PendingMarks::new(bitmap(words)), span(60..130));
+            let (mut marks, long) = (PendingMarks::new(bitmap(words)), span(124..194));
             if marks.word(long.start) >> 60 == 0 {
                 marks.set(long.start, !0 << 60);
                 marks.set_overhang(long);
@@ -80,9 +81,9 @@ fn two_markers_gather_bits_of_the_same_words() {
             marks.set(Address(neighbour * WORD), 1 << (neighbour % 64));
             marks.flush();
         };
-        let other = spawn_with(&words, move |words| mark(words, 59));
-        mark(&words, 130);
+        let other = spawn_with(&words, move |words| mark(words, 123));
+        mark(&words, 194);
         other.join().unwrap();
-        assert!(bitmap(&words).runs(span(0..BITS), true).eq([span(59..131)]));
+        assert!(bitmap(&words).runs(span(0..BITS), true).eq([span(123..195)]));
     });
 }
