@@ -86,5 +86,5 @@ impl Pauses {
 
 /// Does one slice of a mark or leads one pause, or now and then nothing.
 pub fn step(m: &mut Mutator) {
-    m.idle(Instant::now() + Duration::from_micros(2));
+    m.idle(Instant::now() + Duration::from_micros(if SANITIZED { 100 } else { 2 }));
 }
