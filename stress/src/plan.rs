@@ -95,6 +95,8 @@ impl Plan {
 }
 
 fn config(rng: &mut Rng, max_heap: usize, region_size: usize) -> Config {
+    // In a full heap one allocation may take a pause for each region, and the verifier reads all regions in each.
+    let verifiable = max_heap / region_size * max_heap <= 256 * 8 * M;
     let mut config = Config::default()
         .ignore_env()
         .threads(one_of(rng, &[1, 2, 2, 3, 4, 8, 16]))
@@ -103,7 +105,7 @@ fn config(rng: &mut Rng, max_heap: usize, region_size: usize) -> Config {
         .promote_in_place(!one_in(rng, 4))
         .huge_pages(one_in(rng, 4))
         .pretouch(one_in(rng, 10))
-        .verify(one_in(rng, 3));
+        .verify(one_in(rng, 3) && verifiable);
     if one_in(rng, 3) {
         config = config.nursery(2 * M);
     }

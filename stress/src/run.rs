@@ -192,7 +192,7 @@ impl Run<'_> {
     /// Nothing is lost while the heap is full, and the room comes back.
     fn run_out_of_memory(&mut self, m: &mut RawMutator) {
         let (len, layouts) = (self.rng.usize(1000..10_000), self.stage.layouts.clone());
-        let count = layouts.with_full_heap(m, len, |m| _ = self.check(m, false));
+        let count = layouts.with_full_heap(m, len, self.stage.progress, |m| _ = self.check(m, false));
         m.collect(CollectionKind::Full);
         // With less to spare, the heap may rightly stay too full to be worth running in.
         if count * len > self.stage.plan.max_heap / 4 {

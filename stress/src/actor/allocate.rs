@@ -282,6 +282,6 @@ impl Actor<'_> {
     pub(super) fn exhaust_memory(&mut self, m: &mut RawMutator) {
         self.spend(3000);
         let len = self.rng.usize(2000..100_000);
-        self.stage.layouts.with_full_heap(m, len, |m| self.operate(m, 20));
+        self.stage.layouts.with_full_heap(m, len, self.stage.progress, |m| self.operate(m, 20));
     }
 }

@@ -1,6 +1,6 @@
 //! Making an object of any kind, by every way that there is to allocate one.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use coppice_gc::raw::{ObjectRef, RawMutator, Strength};
 use coppice_gc::{
@@ -259,6 +259,7 @@ impl Layouts<'_> {
         &self,
         m: &mut RawMutator,
         len: usize,
+        progress: &AtomicU64,
         body: impl FnOnce(&mut RawMutator),
     ) -> usize {
         let ballast = Ballast::new(m, self.max_heap / len);
@@ -269,6 +270,7 @@ impl Layouts<'_> {
                 Err(error) => break error,
             }
             count += 1;
+            progress.fetch_add(1, Relaxed);
         };
         assert_eq!(error, AllocError::OutOfMemory);
         body(m);

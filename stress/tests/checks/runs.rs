@@ -31,6 +31,8 @@ fn every_fault_and_delay_at_once_loses_nothing() {
     let plan = Plan::new(0);
     let counts = coppice_stress::run(&Plan {
         config: plan.config.threads(4).concurrent(true).verify(true),
+        max_heap: 6 << 20,
+        table_slots: 10_000,
         mutators: 4,
         rounds: 3,
         faults: Fault::ALL.iter().map(|&fault| Injection { fault, calls: 0..2000, one_in: 20 }).collect(),
