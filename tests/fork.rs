@@ -195,11 +195,14 @@ fn two_threads_fork_two_heaps_while_others_do_everything() {
         let logged =
             if cfg!(feature = "diagnostics") { config().stats(folder.path().join("%p")) } else { config() };
         let heaps = [logged.threads(4), config().threads(2).count_allocations(true)];
-        let heaps @ [first, second] = &heaps.map(|config| Heap::new(config).unwrap());
-        let (shared, queue, monitor) = first.enter(|m| {
+        // This thread vanishes too, and its stack is reused. So all that a child uses is boxed, or moves to the forker.
+        let boxed_heaps = Box::new(heaps.map(|config| Heap::new(config).unwrap()));
+        let heaps @ [first, second] = &*boxed_heaps;
+        let boxed_roots = Box::new(first.enter(|m| {
             let queue = m.root(ReferenceQueue::<u64>::new(m).unwrap());
             (List::grown(m, 20_000), queue, m.monitor(m.alloc(0_u64).unwrap()))
-        });
+        }));
+        let (shared, queue, monitor) = &*boxed_roots;
         let ask = |heap: &Heap| {
             heap.set_soft_max_heap(heap.stats().limit);
             heap.site("f", "f.lox", heap.allocation_sites().len() as u32);
@@ -214,7 +217,7 @@ fn two_threads_fork_two_heaps_while_others_do_everything() {
             churn(m, 64 * KIB);
             table.check(m);
         };
-        let use_the_queue = |m: &mut Mutator| {
+        let use_the_queue = move |m: &mut Mutator| {
             m.scope(|m, scope| {
                 let (queue, dead) = (scope.root(queue.get(m)), m.alloc(1_u64).unwrap());
                 let _weak =
@@ -223,7 +226,7 @@ fn two_threads_fork_two_heaps_while_others_do_everything() {
             });
         };
         let stop = AtomicBool::new(false);
-        let fork_often = |inside: &Heap, order: [&Heap; 2]| {
+        let fork_often = move |inside: &Heap, order: [&Heap; 2]| {
             for round in 0..10 {
                 let forked = if round % 2 == 0 { inside.enter(|_| fork(order)) } else { fork(order) };
                 let go_on = || {

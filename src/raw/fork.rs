@@ -14,6 +14,7 @@ use crate::sync::{Child, await_starts};
 ///
 /// - The other threads are gone, and so are their scopes and scanned stacks. A monitor or a lock that one held
 ///   stays locked, and its handles and persistent roots are never dropped.
+/// - New threads may overwrite their stacks, so nothing borrowed from those may be used.
 /// - The heap starts new threads of its own. Finalizers that were due run in both processes, apart from one
 ///   that was running. Values that were being dropped may be leaked.
 /// - The statistics and the profile are written only if their paths have a `%p`, or are streams.
