@@ -7,7 +7,7 @@ use super::pool::RegionPool;
 use super::region::RegionInfo;
 use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State, Usage};
 use crate::config::Settings;
-use crate::object::{Address, Span, Tagging, WORD};
+use crate::object::{ADDRESS_BITS, Address, Span, Tagging, WORD};
 use crate::os::{HUGE_PAGE, Mapping};
 use crate::sync::{AtomicBool, AtomicU8, AtomicUsize, Mutex, Ordering, fence};
 
@@ -39,6 +39,9 @@ impl Memory {
         let reserved = (2 * limit).max((16 * limit).min(16 << 30));
         let count = reserved / size;
         let heap = Mapping::reserve_growable(reserved, size.max(HUGE_PAGE))?;
+        if heap.base() + reserved > ADDRESS_BITS {
+            return Err(io::Error::other("it was mapped above 2^48, where tagged values cannot point"));
+        }
         let bitmap_bytes = (reserved / BLOCK * WORD).next_multiple_of(HUGE_PAGE);
         let tables = Mapping::reserve(
             3 * bitmap_bytes + count * (size_of::<RegionInfo>() + size_of::<AtomicU8>()),
