@@ -1,6 +1,6 @@
 //! The model-based stress test. Run it with `scripts/stress`.
 //!
-//! 1. A seed gives a [`Plan`]: the heap's settings, the number of threads, and the faults and delays.
+//! 1. A seed gives a `Plan`: the heap's settings, the number of threads, and the faults and delays.
 //! 2. In each round, every `actor` runs random operations on a new thread, and keeps its part of the `model`.
 //!    Only an object's maker stores to it, unless the object is *raced*. So the model needs no lock, which
 //!    would hide the collector's own races.

@@ -34,6 +34,7 @@ impl Checker<'_> {
         // Each turn but the last few uses up a finalizer or a reference.
         for _ in 0..100 + self.model.unfinalized.len() + self.model.unpolled.len() {
             m.collect(CollectionKind::Full);
+            let asked = last(&self.stage.heap.stats()).id;
             m.run_finalizers();
             let (polled, stats) = (self.drain_queues(Cx::new(m)), self.stage.heap.stats());
             let (full, quiet) =
@@ -41,7 +42,8 @@ impl Checker<'_> {
             if quiet && full.kind == CollectionKind::Full && previous == Some(full.id.wrapping_sub(1)) {
                 return stats;
             }
-            previous = Some(full.id).filter(|_| full.kind == CollectionKind::Full);
+            // A collection that a finalizer brings on may leave more of them for the next turn to run.
+            previous = Some(full.id).filter(|&id| id == asked && full.kind == CollectionKind::Full);
             self.stage.progress.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         }
         panic!("full collections keep finding work");
