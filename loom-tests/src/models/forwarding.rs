@@ -108,10 +108,16 @@ fn two_workers_race_for_the_last_room() {
 fn race_under_a_bias<const N: usize>(preemptions: Option<usize>, objects: [&'static [usize]; N]) {
     check(preemptions, move || {
         let object = || Object { header: AtomicUsize::new(ORIGINAL.0), slots: Witness::default() };
-        let region = Arc::new((Bias::default(), [object(), object()]));
-        let work = move |(bias, all): &(Bias, [Object; 2]), worker: usize| {
+        let region = Arc::new((Bias::default(), [object(), object()], Witness::default()));
+        let work = move |(bias, all, plain_claims): &(Bias, [Object; 2], Witness), worker: usize| {
             let forward = |&index: &usize| {
                 let held = bias.enter(worker as u32);
+                // Loom never puts an exchange before an earlier store, so the header alone would not show a race.
+                if held {
+                    plain_claims.bump()
+                } else {
+                    _ = plain_claims.get()
+                }
                 let result = evacuate(&all[index], Some(0x2000 + 0x100 * worker + 0x10 * index), !held);
                 if held {
                     bias.leave(worker as u32);
