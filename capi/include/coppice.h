@@ -54,6 +54,9 @@
 // The offset of the address that its objects may reach up to.
 #define COPPICE_TLH_END_OFFSET 16
 
+// How far past a new object to prefetch. It is only a hint, so it can change within a version.
+#define COPPICE_PREFETCH_DISTANCE 2048
+
 // The offset of the address that the table of log bits would have if the heap started at zero.
 #define COPPICE_LOG_TABLE_OFFSET 24
 
@@ -929,6 +932,8 @@ static inline void *coppice_private_bump(coppice_mutator *m, const coppice_type 
     coppice_private_word *top = coppice_private_at(m, COPPICE_TLH_TOP_OFFSET);
     coppice_private_word *object = COPPICE_PRIVATE_CAST(coppice_private_word *, *top);
     *top += size;
+    for (size_t offset = 0; offset < size && offset < COPPICE_PREFETCH_DISTANCE; offset += 64)
+        __builtin_prefetch(coppice_private_at(object, COPPICE_PREFETCH_DISTANCE + offset));
     *object = type->header;
     __builtin_memset(object + 1, 0, size - sizeof *object);
     return object;

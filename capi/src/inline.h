@@ -34,6 +34,8 @@ static inline void *coppice_private_bump(coppice_mutator *m, const coppice_type 
     coppice_private_word *top = coppice_private_at(m, COPPICE_TLH_TOP_OFFSET);
     coppice_private_word *object = COPPICE_PRIVATE_CAST(coppice_private_word *, *top);
     *top += size;
+    for (size_t offset = 0; offset < size && offset < COPPICE_PREFETCH_DISTANCE; offset += 64)
+        __builtin_prefetch(coppice_private_at(object, COPPICE_PREFETCH_DISTANCE + offset));
     *object = type->header;
     __builtin_memset(object + 1, 0, size - sizeof *object);
     return object;

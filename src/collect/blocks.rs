@@ -5,7 +5,7 @@
 //! in registers: no stack, no region table, and one write to the map. Only references that leave the block go
 //! on the stack, and from there through a queue in which their prefetches have time to arrive.
 
-use crate::object::{Address, ObjectRef, Shape, Slot, Span, WORD};
+use crate::object::{Address, CACHE_LINE, ObjectRef, Shape, Slot, Span, WORD};
 use crate::space::{BLOCK, Regions};
 
 /// One call stops taking from the stack after this many entries, or this many objects.
@@ -15,7 +15,6 @@ const OBJECTS: usize = 1024;
 const WINDOW: usize = 16;
 /// If an entry leads to this many objects on average, its whole block is prefetched.
 const DENSE: usize = 3;
-const CACHE_LINE: usize = 64;
 
 /// What the marker and the probe do differently.
 pub(super) trait BlockTracer {

@@ -5,6 +5,9 @@ use std::ops::{Add, AddAssign, Sub};
 
 /// Bytes in a header, in a slot, and in the unit of object alignment.
 pub(crate) const WORD: usize = 8;
+pub(crate) const CACHE_LINE: usize = 64;
+/// How far ahead of a stream of objects its memory is fetched: what the fastest covers during one miss.
+pub(crate) const STREAM_AHEAD: usize = 2048;
 
 /// A place in memory, with no promise about what is there.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +28,18 @@ impl Address {
     #[inline(always)]
     pub fn prefetch(self) {
         crate::os::prefetch(self.0);
+    }
+
+    /// Call for each object that a bump pointer hands out. The processor's own prefetcher runs too close behind a
+    /// stream of stores, and stops at every page.
+    #[inline(always)]
+    pub fn prefetch_ahead(self, size: usize) {
+        (self + STREAM_AHEAD).prefetch();
+        let mut offset = CACHE_LINE;
+        while offset < size.min(STREAM_AHEAD) {
+            (self + STREAM_AHEAD + offset).prefetch();
+            offset += CACHE_LINE;
+        }
     }
 }
 

@@ -13,7 +13,7 @@ mod reference_object;
 mod scan;
 mod tagging;
 
-pub(crate) use address::{Address, Span, WORD};
+pub(crate) use address::{Address, CACHE_LINE, STREAM_AHEAD, Span, WORD};
 pub use descriptor::{DescriptorError, TraceFn, TypeDescriptor};
 pub(crate) use descriptor::{DropFn, Name, SlotMap, Special};
 pub(crate) use filler::fill;

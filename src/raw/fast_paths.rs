@@ -9,6 +9,7 @@
 //! allocate:  object = load(thread + TLH_TOP_OFFSET)              # size and header from `inline_header`
 //!            if object + size > load(thread + TLH_END_OFFSET): call alloc
 //!            store(thread + TLH_TOP_OFFSET, object + size)
+//!            prefetch(object + PREFETCH_DISTANCE)               # optional; once for each 64 bytes of size
 //!            store(object, header); for an array, store(object + LENGTH_OFFSET, length)
 //!            store a value in every slot: the memory is not zero
 //!
@@ -48,7 +49,7 @@ use std::mem::offset_of;
 
 use super::{RawMutator, TypeDescriptor};
 use crate::collect::{MutatorState, MutatorThread};
-use crate::object::{Address, Special, WORD, header};
+use crate::object::{Address, STREAM_AHEAD, Special, WORD, header};
 use crate::space::{BLOCK, Tlh};
 
 /// Changes whenever the fast paths do. Code that was compiled for another version must not run.
@@ -61,6 +62,8 @@ pub const STATUS_RUNNING: u8 = 1;
 pub const TLH_TOP_OFFSET: usize = 8;
 /// The offset of the address that its objects may reach up to.
 pub const TLH_END_OFFSET: usize = 16;
+/// How far past a new object to prefetch. It is only a hint, so it can change within a version.
+pub const PREFETCH_DISTANCE: usize = 2048;
 /// The offset of the address that the table of log bits would have if the heap started at zero.
 pub const LOG_TABLE_OFFSET: usize = 24;
 /// Shifts a slot's address to the index of its 64-bit word in that table.
@@ -80,7 +83,7 @@ const _: () = {
     assert!(TLH_TOP_OFFSET == tlh + Tlh::TOP_OFFSET && TLH_END_OFFSET == tlh + Tlh::END_OFFSET);
     assert!(LOG_TABLE_OFFSET == MutatorThread::DATA_OFFSET + offset_of!(MutatorState, log_bits));
     assert!(1 << LOG_BLOCK_SHIFT == BLOCK && 1 << LOG_BIT_SHIFT == WORD);
-    assert!(LENGTH_OFFSET == WORD && OBJECT_ALIGNMENT == WORD);
+    assert!(LENGTH_OFFSET == WORD && OBJECT_ALIGNMENT == WORD && PREFETCH_DISTANCE == STREAM_AHEAD);
     assert!(HEADER_FLAGS == header::FLAGS && HEADER_FLAGS < align_of::<TypeDescriptor>());
 };
 

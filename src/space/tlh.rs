@@ -21,6 +21,7 @@ impl Tlh {
         let start = self.top.get();
         (start + size <= self.end.get()).then(|| {
             self.top.set(start + size);
+            start.prefetch_ahead(size);
             start
         })
     }

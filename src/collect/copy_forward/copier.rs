@@ -20,8 +20,7 @@ use crate::sync::Ordering;
 
 /// Objects or slots in one step.
 const QUANTUM: usize = 256;
-/// How far ahead of the copies their cache is fetched.
-const WRITE_AHEAD: usize = 512;
+
 /// A slot of a copy that refers into the collection set. Only the worker that holds this uses the slot.
 #[derive(Clone, Copy)]
 pub(in crate::collect) struct Pending {
@@ -61,6 +60,8 @@ pub(super) struct Copier<'a> {
     /// Other workers may be claiming objects of the region last entered.
     racing: bool,
     tenure_age: u8,
+    /// Where to prefetch, counted from an original. A long run mostly goes on through memory the way it was going.
+    drift: isize,
     stack: Vec<Pending>,
     tasks: Vec<Task>,
     pub groups: [CompactGroup; GROUPS],
@@ -89,6 +90,7 @@ impl<'a> Copier<'a> {
             held: None,
             racing: false,
             tenure_age: plan.tenure_age,
+            drift: 0,
             stack: Vec::with_capacity(1024),
             tasks: Vec::new(),
             groups: std::array::from_fn(CompactGroup::new),
@@ -215,7 +217,7 @@ impl<'a> Copier<'a> {
         if claim.is_err() {
             return copy;
         }
-        (address + WRITE_AHEAD).prefetch();
+        address.prefetch_ahead(size);
         to.cache.free.start = address + size + if GROWS { WORD } else { 0 };
         copy.set_header(if group == SURVIVOR { header.older() } else { header });
         // SAFETY: the cache had room, and nobody writes the original once it is claimed.

@@ -1,7 +1,7 @@
 //! Draining a copier's stack, with a tighter loop for runs of like objects.
 
-use super::{Copier, WRITE_AHEAD, copy_body};
-use crate::object::{Header, ObjectRef, Shape, Slot};
+use super::{Copier, copy_body};
+use crate::object::{Address, Header, ObjectRef, STREAM_AHEAD, Shape, Slot};
 use crate::space::{SURVIVOR, State};
 
 impl Copier<'_> {
@@ -48,6 +48,7 @@ impl Copier<'_> {
         let (near, map) = (self.regions.within(self.regions.span(region)), Shape::of(first, header));
         let (mut to, end) = (free.start, free.start + free.len().min(most * size));
         let copied_header = if old { header } else { header.older() };
+        let (mut last, drift) = (first, self.drift);
         while to + size <= end
             && let Some(&pending) = self.stack.last()
             && near.word_index(pending.word).is_some()
@@ -58,7 +59,9 @@ impl Copier<'_> {
                 .is_ok()
         {
             self.stack.pop();
-            (to + WRITE_AHEAD).prefetch();
+            to.prefetch_ahead(size);
+            last = object;
+            Address(object.to_word().wrapping_add_signed(drift)).prefetch();
             // SAFETY: the cache has room, and nobody writes the original once it is claimed.
             let copy = unsafe {
                 copy_body(object.address(), to, size);
@@ -90,6 +93,7 @@ impl Copier<'_> {
         }
         self.groups[group].cache.free.start = to;
         let (bytes, objects) = (to - free.start, (to - free.start) / size);
+        self.drift = if bytes < STREAM_AHEAD { 0 } else { last.cmp(&first) as isize * STREAM_AHEAD as isize };
         self.count(first, header, group, young, objects, bytes);
         objects
     }

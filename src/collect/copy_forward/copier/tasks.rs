@@ -13,6 +13,8 @@ const LOOKAHEAD: usize = 8;
 /// Slots of a list that are updated before their referents' children are. Meanwhile those arrive in the
 /// cache, and they still land close to their parents.
 const RUN: usize = 16;
+/// The longest stack that is taken for a path.
+const PATH: usize = 32;
 
 pub(in crate::collect) enum Task {
     Stack(Vec<Pending>),
@@ -140,9 +142,11 @@ impl Worker for Copier<'_> {
         if self.tasks.len() > 1 || (self.tasks.len() == 1 && !self.stack.is_empty()) {
             return Some(self.tasks.swap_remove(0));
         }
-        // The bottom of the stack is nearest the roots, so it leads to the most work.
-        let half = self.stack.len() / 2;
-        (half > 1).then(|| Task::Stack(self.stack.drain(..half).collect()))
+        // A short stack is a path down a tree, whose bottom entry leads to as much work as all the rest. Giving
+        // more would soon leave this worker stealing it back, in regions that the thief is in.
+        let len = self.stack.len();
+        let given = if len > PATH { len / 2 } else { 1 };
+        (len > 3).then(|| Task::Stack(self.stack.drain(..given).collect()))
     }
 
     fn set_shared(&mut self, shared: bool) {
