@@ -176,9 +176,13 @@ impl Sizing {
     /// The work that each byte allocated must pay for the mark to end in time, with `done` of it done at
     /// `nanos` a unit.
     pub fn mark_rate(&self, done: usize, used: usize, nanos: f64) -> f64 {
-        // Expect what the last mark took. Once that is passed, expect the worst.
-        let expected =
-            if done < self.live_work { self.live_work + self.live_work / 8 } else { self.work_bound };
+        // Expect what the last mark took. Past that, expecting the worst at once would tax a heap that is mostly
+        // garbage several times too much, so the guess doubles its way there.
+        let expected = if done < self.live_work {
+            self.live_work + self.live_work / 8
+        } else {
+            (2 * done).clamp(self.work_bound / 4, self.work_bound)
+        };
         let remaining = expected.saturating_sub(done).max(expected.max(done) / 8) as f64;
         let rate = |size: usize| {
             let room = size.saturating_sub(used).max(size / 32) as f64;
