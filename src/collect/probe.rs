@@ -22,13 +22,18 @@ pub(super) struct Survivors {
     pub bytes: usize,
     pub slots: usize,
     /// Those of the objects that are in the oldest third of the nursery.
-    pub early_objects: usize,
+    early_objects: usize,
     pub complete: bool,
 }
 
 impl Survivors {
     pub fn work(&self) -> usize {
         work(self.objects, self.bytes, self.slots)
+    }
+
+    /// Whether next to none are from the start of the nursery.
+    pub fn are_newest(&self) -> bool {
+        self.early_objects <= self.objects / 6
     }
 }
 
@@ -37,7 +42,7 @@ impl Survivors {
 pub(super) struct Limit {
     /// The most work that copying may be.
     pub work: usize,
-    /// If there is one, the probe goes on past that work until then.
+    /// If there is one, the probe goes on past that work until then, if it is finding the newest objects.
     pub deadline: Option<Instant>,
 }
 
@@ -50,7 +55,7 @@ pub(super) struct Probe {
     stack: Vec<ObjectRef>,
     /// Objects whose marks stop at the end of their first block.
     overhanging: Vec<Span>,
-    /// The regions that had marks at the last `tally`.
+    /// The regions that had marks at the last `tally`, some perhaps twice.
     occupied: Vec<RegionIndex>,
     limit: Limit,
     pub found: Survivors,
@@ -66,7 +71,7 @@ impl Probe {
             stack: Vec::with_capacity(1024),
             overhanging: Vec::new(),
             occupied: Vec::new(),
-            limit,
+            limit: Limit { deadline: None, ..limit },
             found: Survivors { slots: remembered.len(), ..Survivors::default() },
         };
         if probe.found.work() > limit.work {
@@ -74,14 +79,25 @@ impl Probe {
         }
         remembered.dirty.iter().for_each(|dirty| dirty.visit(|slot| probe.visit(slot)));
         // A batch at a time, so that its misses overlap.
-        probe.found.complete = probe.drain()
-            && roots.chunks(128).chain(remembered.slots.chunks(128)).all(|slots| {
-                slots.iter().for_each(|slot| slot.address().prefetch());
-                slots.iter().for_each(|&slot| probe.visit(slot));
-                probe.drain()
-            });
-        probe.found.early_objects = probe.tally(space);
+        let mut batches = roots.chunks(128).chain(remembered.slots.chunks(128));
+        probe.trace(space, &mut batches);
+        probe.limit = limit;
+        // Survivors from all over the nursery would leave no region to free.
+        if !probe.found.complete && limit.deadline.is_some() && probe.found.are_newest() {
+            probe.trace(space, &mut batches);
+        }
         probe
+    }
+
+    /// Goes on from where it last stopped, until the limit.
+    fn trace<'a>(&mut self, space: &Space, batches: &mut impl Iterator<Item = &'a [Slot]>) {
+        self.found.complete = self.drain()
+            && batches.all(|slots| {
+                slots.iter().for_each(|slot| slot.address().prefetch());
+                slots.iter().for_each(|&slot| self.visit(slot));
+                self.drain()
+            });
+        self.found.early_objects += self.tally(space);
     }
 
     #[inline(never)]

@@ -18,6 +18,9 @@ const BLIND_SIZE: usize = 8 << 20;
 const MAX_STRIDE: u8 = 4;
 /// The most scavenges in a row that trust the last probe.
 const MAX_UNPROBED: u8 = 15;
+/// Scavenges in a row that tenure at once. Each trial of aging between them copies a nursery's survivors twice.
+const MIN_EAGER: u8 = 16;
+const MAX_EAGER: u8 = 127;
 const MIN_SIZE: usize = 64 << 10;
 const MAX_TENURE_AGE: u8 = 14;
 
@@ -53,8 +56,9 @@ pub(in crate::collect) struct NurseryPolicy {
     /// Bytes that the last pause left in the survivor space.
     survivors: usize,
     tenure_age: u8,
-    /// Scavenges that will still tenure at once, since survivors kept surviving.
+    /// Scavenges that will still tenure at once, since survivors kept surviving, and how many did last time.
     eager: u8,
+    eager_streak: u8,
     /// Steps that will still be promoted unseen, how many were last time, and how many this nursery is.
     blind: u8,
     streak: u8,
@@ -79,6 +83,7 @@ impl NurseryPolicy {
             survivors: 0,
             tenure_age: 4,
             eager: 0,
+            eager_streak: 0,
             blind: 0,
             streak: 0,
             stride: 1,
@@ -215,8 +220,10 @@ impl NurseryPolicy {
         let flipped = stats.flip_bytes as usize;
         let before = std::mem::replace(&mut self.survivors, flipped);
         self.eager = self.eager.saturating_sub(1);
-        if before > self.size / 32 && copied.aged_bytes as f64 > 0.8 * before as f64 {
-            self.eager = 16;
+        if before > self.size / 32 {
+            let again = copied.aged_bytes as f64 > 0.8 * before as f64;
+            self.eager_streak = if again { (2 * self.eager_streak).clamp(MIN_EAGER, MAX_EAGER) } else { 0 };
+            self.eager = self.eager_streak;
         }
         if flipped < self.size / 10 {
             self.tenure_age = (self.tenure_age + 1).min(MAX_TENURE_AGE);

@@ -39,7 +39,7 @@ impl Stretch {
 
     pub fn observe(&mut self, found: &Survivors, stretched: bool) {
         let work = found.work() as f64;
-        if found.complete && found.early_objects <= found.objects / 6 {
+        if found.complete && found.are_newest() {
             blend(self.building.get_or_insert(work), work, 0.5, 0.4);
             if stretched {
                 (self.failures, self.streaks, self.backoff) = (0, 0, 0);

@@ -13,6 +13,8 @@ const LOOKAHEAD: usize = 8;
 /// Slots of a list that are updated before their referents' children are. Meanwhile those arrive in the
 /// cache, and they still land close to their parents.
 const RUN: usize = 16;
+/// A slot costs several times what an object on the stack does, and helpers are called after a number of steps.
+const SLOTS_PER_STEP: usize = QUANTUM / 4;
 /// The longest stack that is taken for a path.
 const PATH: usize = 32;
 
@@ -122,7 +124,7 @@ impl Worker for Copier<'_> {
         if self.stack.is_empty() {
             let Some(top) = self.tasks.last_mut() else { return false };
             let front = top.part(|range| {
-                let middle = range.start + QUANTUM;
+                let middle = range.start + SLOTS_PER_STEP;
                 (middle < range.end).then(|| std::mem::replace(&mut range.start, middle)..middle)
             });
             let task = front.or_else(|| self.tasks.pop()).expect("there is a task");
