@@ -385,13 +385,14 @@ fn deaths_are_random_so_no_region_empties() {
     each_incremental(unhurried().tenure_age(0), |heap, m| {
         let (mut table, mut rng) = (Table::old(m, 8192, 512), fastrand::Rng::with_seed(2));
         let used = heap.stats().used;
-        let dead: Vec<_> = (0..512).map(|group| 16 * group + rng.usize(..16)).collect();
-        table.retain(m, |index| dead[index / 16] != index);
+        // By address, since parallel copying has shuffled them: each region gets just enough holes for a free list.
+        let mut order: Vec<_> = (0..8192).collect();
+        order.sort_by_key(|&index| Gc::to_raw(table.items.get(m)[index].get(m).unwrap()).to_word());
+        let dead: Vec<_> = order.chunks(16).map(|group| group[rng.usize(..16)]).collect();
+        table.retain(m, |index| !dead.contains(&index));
         m.collect(Mark);
-        // A region with too few holes for a free list keeps them as dark matter.
         let stats = heap.stats();
-        assert_eq!((stats.used, stats.free_list_bytes + stats.dark_matter), (used, 512 * 512));
-        assert!(stats.dark_matter < REGION);
+        assert_eq!((stats.used, stats.free_list_bytes, stats.dark_matter), (used, 512 * 512, 0));
         dead.iter().for_each(|&index| table.put(m, index, 512));
         m.collect(Scavenge);
         assert_eq!(last(heap).scavenger.tenure_aggregate_count, 512);
