@@ -18,7 +18,7 @@ use crate::space::{GROUPS, RegionIndex, Regions, SURVIVOR, State, TENURE};
 use crate::stats::ScavengerStats;
 use crate::sync::Ordering;
 
-/// Objects or slots in one step.
+/// Objects in one step, and the most elements that are scanned with their array.
 const QUANTUM: usize = 256;
 
 /// A slot of a copy that refers into the collection set. Only the worker that holds this uses the slot.

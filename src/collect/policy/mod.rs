@@ -57,7 +57,7 @@ const CHORE_RATE: f64 = 0.1;
 pub(super) enum Method {
     Copy,
     Promote,
-    /// Copy if that is no more than `work`. A `patient` probe goes on past that, for as long as a pause may.
+    /// Copy if that is no more than `work`. A `patient` probe may go on past that: see `probe::Limit`.
     Probe {
         work: usize,
         patient: bool,
