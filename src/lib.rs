@@ -61,11 +61,15 @@ pub mod stats;
 
 mod output;
 
+mod heap_id;
+
 mod object;
 
 mod space;
 
 mod threads;
+
+mod observe;
 
 mod collect;
 
@@ -80,10 +84,11 @@ pub use api::{
     Mutex, NanBoxing, Object, Phantom, Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace,
     Untyped, Value, ValueField, ValueRoot, ValueStack, ValueVec, Var, Weak, WeakMap, WeakRoot, Zeroed,
 };
-pub use collect::{AllocError, Site};
+pub use collect::AllocError;
 pub use config::{Config, ConfigError};
 /// Lets a struct or an enum live in the heap. See the [`Trace`](trait@Trace) trait.
 pub use coppice_gc_derive::Trace;
+pub use observe::Site;
 pub use raw::{ExternalMemory, HeapError, Monitor, NotOwner};
 pub use stats::CollectionKind;
 

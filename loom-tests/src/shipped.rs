@@ -25,7 +25,7 @@ pub(crate) mod shutdown;
 #[path = "../../src/threads/termination.rs"]
 pub(crate) mod termination;
 
-#[path = "../../src/collect/progress.rs"]
+#[path = "../../src/collect/trace/progress.rs"]
 pub(crate) mod progress;
 
 // The files of `threads` look for these in their parent.

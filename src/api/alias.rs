@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use super::object::sealed::Layout;
 use super::root::Marker;
 use super::{Gc, Heap, Init, Mutator, Trace};
-use crate::collect::{AllocError, HeapId};
+use crate::collect::AllocError;
+use crate::heap_id::HeapId;
 use crate::object::Address;
 
 /// A name for some objects of type `T`, such as the instances of one class.

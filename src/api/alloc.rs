@@ -8,7 +8,7 @@ use std::panic::Location;
 
 use super::object::sealed::Layout;
 use super::{Gc, Init, Mutator, Object, Trace, Zeroed};
-use crate::collect::{AllocError, What};
+use crate::collect::{AllocError, WatchKind};
 use crate::object::{ObjectRef, TypeDescriptor, WORD, fill};
 
 /// Half of the smallest region: no smaller object is large in any heap.
@@ -62,7 +62,7 @@ impl Mutator {
             && count * size_of::<V>() + 2 * WORD > NEVER_LARGE
             && inside.gc.is_large(object.size())
         {
-            inside.initialized_old(object);
+            inside.stores().initialized_old(object);
         }
         // SAFETY: the caller's promise.
         unsafe { self.register::<T, V>(object) }
@@ -75,7 +75,7 @@ impl Mutator {
     #[inline(always)]
     pub(super) unsafe fn register<T: ?Sized + 'static, V: Trace>(&self, object: ObjectRef) -> Gc<'_, T> {
         if needs_drop::<V>() {
-            self.inside().watch(object, What::Drop);
+            self.inside().handles().watch(object, WatchKind::Drop);
         }
         // SAFETY: the caller's promise, and the result borrows the mutator.
         unsafe {

@@ -111,7 +111,7 @@ macro_rules! field {
             pub fn fill<$m>(m: &Mutator, fields: &[Self], value: $content) {
                 let slots = Span::new(Address::of(fields.as_ptr()), fields.len() * WORD);
                 // SAFETY: see above; a slice lies within one object.
-                unsafe { m.inside().store_all(slots, false, |_| value.to_word()) };
+                unsafe { m.inside().stores().store_all(slots, false, |_| value.to_word()) };
             }
 
             /// Copies from part of an array to part of the same or another. The parts may overlap.

@@ -144,7 +144,7 @@ impl Mutator {
     #[track_caller]
     pub fn alloc_permanent<I: Init>(&self, init: I) -> Result<Root<I::Target>, AllocError> {
         let object = self.alloc_unmovable(init)?;
-        self.inside().add_permanent(Gc::to_raw(object));
+        self.inside().handles().add_permanent(Gc::to_raw(object));
         Ok(self.root(object))
     }
 }

@@ -20,7 +20,7 @@ pub struct Root<T: ?Sized>(Arc<RootCell>, Marker<T>);
 impl Mutator {
     /// Roots an object for as long as the result lives.
     pub fn root<T: ?Sized>(&self, object: Gc<'_, T>) -> Root<T> {
-        Root(self.inside().new_root(Gc::to_raw(object), false), PhantomData)
+        Root(self.inside().handles().new_root(Gc::to_raw(object), false), PhantomData)
     }
 
     /// Keeps a value for as long as the result lives.
@@ -41,7 +41,7 @@ impl<T: ?Sized> Root<T> {
     pub fn get<'m>(&self, m: &'m Mutator) -> Gc<'m, T> {
         m.as_raw().check_heap(self.0.heap);
         // SAFETY: the collector keeps the slot pointing at the `T` that it was made with.
-        unsafe { Gc::from_raw(self.0.read(m.inside())) }
+        unsafe { Gc::from_raw(m.inside().handles().read_root(&self.0)) }
     }
 
     /// Sets what [`inspect`](crate::inspect) calls this root and its clones.
@@ -51,7 +51,7 @@ impl<T: ?Sized> Root<T> {
     #[track_caller]
     pub fn set_label(&self, m: &Mutator, label: &str) {
         m.as_raw().check_heap(self.0.heap);
-        m.inside().label_root(&self.0, label);
+        m.inside().gc.roots.label(&self.0, label);
     }
 }
 

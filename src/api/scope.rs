@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 
 use super::field::typed;
 use super::{Gc, Mutator};
-use crate::collect::{Frame, HeapId, MutatorThread};
+use crate::collect::{Frame, MutatorThread};
+use crate::heap_id::HeapId;
 use crate::object::{ObjectRef, Slot};
 
 /// Makes roots that last until [`Mutator::scope`] returns. Each costs a push.
@@ -38,7 +39,7 @@ impl Mutator {
     #[inline(always)]
     pub fn scope<'m, R>(&'m mut self, body: impl FnOnce(&'m mut Self, &Scope<'_>) -> R) -> R {
         // SAFETY: the heap keeps the record for longer than `'m`, and this is a shared borrow of its cells.
-        let thread = unsafe { &*std::ptr::from_ref(self.inside().thread) };
+        let thread = unsafe { &*std::ptr::from_ref(self.inside().thread.record()) };
         Frame::with(thread, |frame| body(self, &Scope { frame, thread }))
     }
 }

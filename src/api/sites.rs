@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Heap, Mutator};
-use crate::collect::Site;
+use crate::observe::Site;
 use crate::stats::SiteStats;
 
 impl Heap {

@@ -52,7 +52,7 @@ macro_rules! stack {
         impl<$parameter: $($bound)*> $stack<$parameter> {
             /// An empty stack for the heap that `m` is in.
             pub fn new(m: &Mutator) -> Self {
-                Self(m.inside().new_root_stack(), PhantomData)
+                Self(m.inside().gc.roots.new_stack(), PhantomData)
             }
 
             #[inline(always)]
@@ -66,14 +66,14 @@ macro_rules! stack {
             fn words_mut(&mut self, m: &Mutator) -> &mut Vec<AtomicUsize> {
                 m.as_raw().check_heap(self.0.heap);
                 // SAFETY: `self` is the stack's only handle, and `m` is in its heap.
-                unsafe { self.0.words_mut(m.inside()) }
+                unsafe { m.inside().handles().stack_words_mut(&self.0) }
             }
 
             /// Sets what [`inspect`](crate::inspect) calls these roots.
             #[track_caller]
             pub fn set_label(&self, m: &Mutator, label: &str) {
                 m.as_raw().check_heap(self.0.heap);
-                m.inside().label_root(&self.0, label);
+                m.inside().gc.roots.label(&self.0, label);
             }
 
             /// The number of items on it.

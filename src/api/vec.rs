@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use coppice_gc_derive::Trace;
+
+use super::Trace;
 use super::object::{describe, sealed};
 use super::word::Word;
 use super::{Encoding, Field, Gc, Mutator, NanBoxing, Value, ValueField};
-use crate::Trace;
 use crate::collect::AllocError;
 use crate::object::{ObjectRef, TypeDescriptor, WORD};
 use crate::sync::{AtomicBool, AtomicUsize, Ordering, SpinGuard};

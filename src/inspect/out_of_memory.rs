@@ -23,7 +23,7 @@ pub(crate) fn snapshot_on_out_of_memory(gc: &Collector, path: &Path) -> io::Resu
         }
         Err(error) => return Err(error),
     }
-    gc.exhaustion.arm(write, pattern);
+    gc.diagnostics.exhaustion.arm(write, pattern);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::collect::{Collector, Dirty, Pause, Phase, RootScope};
+use crate::collect::{Collector, CyclePhase, Pause, RootScope};
 use crate::object::{Address, ObjectRef, Slot, Span, WORD};
 use crate::space::{BLOCK, RegionIndex, Regions, RememberedSlot, State};
 
@@ -32,8 +32,8 @@ pub(crate) fn verify(pause: &Pause<'_>) {
         object.visit_slots(|slot| verifier.check_slot(object, slot, old));
     }
 
-    let young_roots: HashSet<_> = gc.roots.gather(pause, RootScope::Young, &[]).slots.into_iter().collect();
-    let roots = gc.roots.gather(pause, RootScope::All, &[]);
+    let young_roots: HashSet<_> = pause.world.gather_roots(RootScope::Young, &[]).slots.into_iter().collect();
+    let roots = pause.world.gather_roots(RootScope::All, &[]);
     for &slot in &roots.slots[..roots.slots.len() - roots.pinned.slots().count()] {
         if let Some((target, state)) = verifier.referent(slot, &"a root") {
             assert!(
@@ -42,12 +42,13 @@ pub(crate) fn verify(pause: &Pause<'_>) {
             );
         }
     }
-    gc.lifecycle.verify(regions, |object, well_filed| {
+    gc.weak.watches.verify(regions, |object, well_filed| {
         // Until its region is swept, a dead object still waits to be dropped.
-        let dead = gc.cycle.phase() == Phase::Sweeping && regions.state_at(object.address()).any(State::OLD);
+        let dead =
+            gc.mark.phase() == CyclePhase::Sweeping && regions.state_at(object.address()).any(State::OLD);
         assert!(well_filed && (verifier.is_valid(object) || dead), "the watch of {object:?} is stale");
     });
-    gc.cycle.grey_roots(regions).slots().for_each(|slot| {
+    gc.mark.grey_roots(regions).slots().for_each(|slot| {
         let old = verifier.referent(slot, &"the mark stack").is_some_and(|(_, state)| state.any(State::OLD));
         assert!(old, "a grey object is not old");
     });
@@ -57,15 +58,19 @@ impl<'a> Verifier<'a> {
     fn new(gc: &'a Collector) -> Self {
         let (space, memory) = (&gc.space, &gc.space.memory);
         let (regions, side) = (memory.regions, memory.finished_side());
-        let log = gc.log.remembered.lock();
-        let mut dirty = HashSet::new();
-        log.dirty.iter().for_each(|written: &Dirty| written.visit(|slot| _ = dirty.insert(slot)));
-        let logged: HashSet<_> = log.slots.iter().copied().collect();
-        assert_eq!(logged.len(), log.slots.len(), "a slot is logged twice");
+        let (mut dirty, mut logged) = (HashSet::new(), HashSet::new());
+        gc.remembered.log.inspect(|log| {
+            log.ranges.iter().for_each(|range| range.visit(|slot| _ = dirty.insert(slot)));
+            log.born_old.iter().for_each(|object| object.visit_slots(|slot| _ = dirty.insert(slot)));
+            log.slots.iter().for_each(|&slot| assert!(logged.insert(slot), "a slot is logged twice"));
+        });
         let set =
             |region| (region, space.remembered.inspect(side, region, |set| set.iter().copied().collect()));
-        let remembered =
-            (!gc.cycle.has_unscanned()).then(|| memory.regions_with(State::tracked(side)).map(set).collect());
+        let remembered = gc
+            .remembered
+            .backlog
+            .is_empty()
+            .then(|| memory.regions_with(State::tracked(side)).map(set).collect());
         let starts = vec![0; memory.all_regions().count() * regions.size() / BLOCK];
         Self { gc, regions, starts, logged, dirty, remembered }
     }
@@ -86,7 +91,7 @@ impl<'a> Verifier<'a> {
                 state != State::YOUNG || memory.bitmaps().into_iter().all(is_clear),
                 "young {region:?} has bits set"
             );
-            let idle = self.gc.cycle.phase() == Phase::Idle;
+            let idle = self.gc.mark.phase() == CyclePhase::Idle;
             assert!(!idle || is_clear(memory.next_marks()), "{region:?} has stale mark bits");
         }
     }
@@ -131,7 +136,7 @@ impl<'a> Verifier<'a> {
             return;
         }
         let armed = self.gc.space.memory.log_bits.is_armed(slot);
-        let listed = !armed && (self.gc.log.has_overflowed() || self.logged.contains(&slot));
+        let listed = !armed && (self.gc.remembered.log.has_overflowed() || self.logged.contains(&slot));
         assert!(armed || listed, "{slot:?} of {holder:?} is disarmed but not logged");
         let Some((target, state)) = referent else { return };
         let pending = || listed || self.dirty.contains(&slot);

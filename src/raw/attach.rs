@@ -3,7 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use crate::collect::{Collector, HeapId, Inside, MutatorThread};
+use crate::collect::{Collector, Inside, MutatorThread};
+use crate::heap_id::HeapId;
 use crate::sync::{Arc, Weak};
 
 /// Departs when dropped, which is usually when the thread ends.
@@ -28,7 +29,7 @@ impl Drop for Attachment {
         // `process::exit` runs this without unwinding. A thread that exits from inside may have lent objects to
         // others, so it keeps its record and goes on holding up collections.
         if let Some(gc) = self.gc.upgrade().filter(|_| !self.thread.is_running()) {
-            gc.world.depart(&self.thread);
+            gc.threads.world.depart(&self.thread);
         }
     }
 }

@@ -31,9 +31,9 @@ pub struct ExternalMemory {
 
 impl ExternalMemory {
     fn new(inside: Inside<'_>, bytes: usize) -> Self {
-        let bytes = inside.gc.external.add(bytes);
+        let bytes = inside.gc.pacing.external.add(bytes);
         inside.charge(bytes);
-        Self { account: Arc::clone(&inside.gc.external), bytes }
+        Self { account: Arc::clone(&inside.gc.pacing.external), bytes }
     }
 
     /// The bytes declared, less any that would take the heap's total past 64 TiB.

@@ -92,7 +92,7 @@ impl RawMutator {
     /// leaves the heap, and may not be used while the thread is blocking.
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
-        std::ptr::from_ref(self.inside().thread).cast_mut().cast()
+        std::ptr::from_ref(self.inside().thread.record()).cast_mut().cast()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finalizers and ownable synchronizers.
 
 use super::{ObjectRef, RawMutator, Slot, TypeDescriptor};
-use crate::collect::What;
+use crate::collect::{Inside, WatchKind};
 
 /// A finalizer for a type. `root` holds the object for the length of the call, and must only be read.
 pub type FinalizerFn = fn(m: &mut RawMutator, root: Slot);
@@ -26,10 +26,12 @@ impl RawMutator {
         object: ObjectRef,
         finalizer: impl FnOnce(&mut Self, Slot) + Send + 'static,
     ) {
-        self.inside().watch(
-            object,
-            What::Finalizer(Box::new(|inside, root| finalizer(&mut Self::arrive(inside), root))),
-        );
+        let run = |root| {
+            // SAFETY: a finalizer runs within a stay, which outlasts this call.
+            let inside = unsafe { Inside::current() }.expect("a finalizer runs in its heap");
+            finalizer(&mut Self::arrive(inside), root)
+        };
+        self.inside().handles().watch(object, WatchKind::Finalizer(Box::new(run)));
     }
 
     #[inline]
@@ -50,11 +52,11 @@ impl RawMutator {
     /// # Safety
     /// `object` is a valid object of this heap.
     pub unsafe fn register_synchronizer(&self, object: ObjectRef) {
-        self.inside().watch(object, What::Synchronizer);
+        self.inside().handles().watch(object, WatchKind::Synchronizer);
     }
 
     /// See [`Mutator::synchronizers`](crate::Mutator::synchronizers).
     pub fn synchronizers(&self) -> Vec<ObjectRef> {
-        self.inside().synchronizers()
+        self.inside().handles().synchronizers()
     }
 }

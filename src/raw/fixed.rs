@@ -56,7 +56,7 @@ impl RawMutator {
     /// # Safety
     /// `object` is a valid object of this heap.
     pub unsafe fn pin(&self, object: ObjectRef) -> RawPin {
-        RawPin(self.inside().new_root(object, true))
+        RawPin(self.inside().handles().new_root(object, true))
     }
 
     /// Like [`Self::alloc`], but the object never moves. It is born old, so only a mark frees it.
@@ -89,7 +89,8 @@ impl RawMutator {
         len: usize,
     ) -> Result<ObjectRef, AllocError> {
         // SAFETY: the caller's promise.
-        unsafe { self.alloc_unmovable(descriptor, len) }.inspect(|&object| self.inside().add_fixed(object))
+        unsafe { self.alloc_unmovable(descriptor, len) }
+            .inspect(|&object| self.inside().handles().add_fixed(object))
     }
 
     /// Replaces a fixed array with one of `len` elements, and frees it. The fields and the elements that both
@@ -114,7 +115,7 @@ impl RawMutator {
 
     /// Whether `object` came from [`Self::alloc_fixed`], and has not been freed.
     pub fn is_fixed(&self, object: ObjectRef) -> bool {
-        self.inside().is_fixed(object)
+        self.inside().gc.roots.is_fixed(object)
     }
 
     /// Hands a fixed object back to the collector, which frees it once it is unreachable. Returns whether it
@@ -123,7 +124,7 @@ impl RawMutator {
     /// # Safety
     /// Nothing still counts on its being fixed. Safe code can find any object's reference with a walk.
     pub unsafe fn free_fixed(&self, object: ObjectRef) -> bool {
-        self.inside().remove_fixed(object)
+        self.inside().handles().remove_fixed(object)
     }
 
     /// Like [`Self::alloc_fixed`], but it cannot be freed. Use it for globals and for type objects.
@@ -138,6 +139,6 @@ impl RawMutator {
     ) -> Result<ObjectRef, AllocError> {
         // SAFETY: the caller's promise.
         unsafe { self.alloc_unmovable(descriptor, len) }
-            .inspect(|&object| self.inside().add_permanent(object))
+            .inspect(|&object| self.inside().handles().add_permanent(object))
     }
 }

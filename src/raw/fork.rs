@@ -65,7 +65,8 @@ impl Fork {
             let stop = heaps.iter().map(|(attachment, heap)| {
                 // A finalizer runs with a record of its own.
                 let gc = heap.collector();
-                let running = inside.map(|inside| inside.thread).filter(|thread| thread.heap == gc.id);
+                let running =
+                    inside.map(|inside| inside.thread.record()).filter(|thread| thread.heap == gc.id);
                 (gc, gc.stop_for_fork(running.unwrap_or(&attachment.thread)))
             });
             let frozen = Vec::from_iter(stop).into_iter().map(|(gc, stopped)| gc.freeze(stopped)).collect();

@@ -59,8 +59,8 @@ struct Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         self.gc.shut_down();
-        if let Some(output) = self.profile.take() {
-            self.gc.save_profile(output);
+        if let Some(mut output) = self.profile.take() {
+            output.attempt(|file| self.gc.write_profile(file));
         }
     }
 }
@@ -106,7 +106,7 @@ impl RawHeap {
 
     /// Keeps a descriptor for as long as the heap lives, so that objects can be allocated with it.
     pub fn define(&self, descriptor: TypeDescriptor) -> &TypeDescriptor {
-        let _no_fork = self.0.gc.fork_gate.pass();
+        let _no_fork = self.0.gc.threads.fork_gate.pass();
         let mut types = self.0.gc.types.lock();
         types.push(Box::new(descriptor));
         // SAFETY: the box is never changed or freed before the heap is.
@@ -131,13 +131,13 @@ impl RawHeap {
 
     /// See [`Heap::on_collection`](crate::Heap::on_collection).
     pub fn on_collection(&self, listener: impl Fn(&CollectionStats) + Send + Sync + 'static) {
-        let _no_fork = self.0.gc.fork_gate.pass();
-        self.0.gc.history.listen(Arc::new(listener));
+        let _no_fork = self.0.gc.threads.fork_gate.pass();
+        self.0.gc.diagnostics.history.listen(Arc::new(listener));
     }
 
     /// See [`Heap::set_soft_max_heap`](crate::Heap::set_soft_max_heap).
     pub fn set_soft_max_heap(&self, bytes: usize) {
-        let _no_fork = self.0.gc.fork_gate.pass();
+        let _no_fork = self.0.gc.threads.fork_gate.pass();
         self.0.gc.set_soft_limit(bytes);
     }
 }

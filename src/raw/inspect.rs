@@ -27,7 +27,7 @@ impl RawMutator {
         mut callback: impl FnMut(&Edge<'_>) -> Visit,
     ) -> io::Result<()> {
         // Another thread's collection may come first.
-        let root = self.inside().new_root(start, false);
+        let root = self.inside().handles().new_root(start, false);
         let halt = self.inside().halt();
         inspect::walk(&halt, halt.read(root.slot()), &options, &mut callback)
     }

@@ -45,7 +45,10 @@ impl RawMutator {
     /// # Safety
     /// `object` is a valid object of this heap.
     pub unsafe fn monitor(&self, object: ObjectRef) -> Monitor {
-        Monitor { entry: self.inside().monitor(object), _object: self.inside().new_root(object, false) }
+        Monitor {
+            entry: self.inside().handles().monitor(object),
+            _object: self.inside().handles().new_root(object, false),
+        }
     }
 }
 

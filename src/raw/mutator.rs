@@ -5,10 +5,11 @@ use std::panic::Location;
 use std::time::Instant;
 
 use super::{ObjectRef, RootSource, Slot, Tagging, TypeDescriptor};
-use crate::collect::{AllocError, HeapId, Inside};
+use crate::collect::{AllocError, Inside};
+use crate::heap_id::HeapId;
 use crate::object::{ADDRESS_BITS, Address, Span, Special, WORD};
 use crate::space::State;
-use crate::stats::{Cause, CollectionKind};
+use crate::stats::CollectionKind;
 use crate::sync::{Arc, Ordering};
 
 /// The calling thread, while it is in a heap. Each method that [`Mutator`](crate::Mutator) also has is
@@ -139,7 +140,7 @@ impl RawMutator {
         let object =
             unsafe { ObjectRef::create(inside.allocate(size, descriptor, true, caller)?, descriptor, len) };
         if inside.gc.is_large(size) {
-            inside.initialized_old(object);
+            inside.stores().initialized_old(object);
         }
         Ok(object)
     }
@@ -235,7 +236,7 @@ impl RawMutator {
     /// They are adjacent slots of one valid object of this heap, and `word` is as for [`Self::write_word`].
     pub unsafe fn fill_word(&self, first: Slot, count: usize, word: usize) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.store_all(Span::new(first.address(), count * WORD), false, |_| word) };
+        unsafe { self.0.stores().store_all(Span::new(first.address(), count * WORD), false, |_| word) };
     }
 
     /// Copies `count` slots, with the barrier. The two runs may overlap.
@@ -246,7 +247,7 @@ impl RawMutator {
         let source: Address = from.address();
         // SAFETY: the caller's promise.
         unsafe {
-            self.0.store_all(Span::new(to.address(), count * WORD), to > from, |index| {
+            self.0.stores().store_all(Span::new(to.address(), count * WORD), to > from, |index| {
                 Slot::at(source + index * WORD).load()
             })
         };
@@ -265,12 +266,12 @@ impl RawMutator {
 
     /// Adds a source of roots, until it is removed or the heap is dropped.
     pub fn add_root_source(&self, source: Arc<dyn RootSource>) {
-        self.0.add_root_source(source);
+        self.0.gc.roots.add_source(source);
     }
 
     /// Removes a source of roots. Returns whether it had been added.
     pub fn remove_root_source<S: RootSource + ?Sized>(&self, source: &Arc<S>) -> bool {
-        self.0.remove_root_source(Arc::as_ptr(source).cast()).is_some()
+        self.0.gc.roots.remove_source(Arc::as_ptr(source).cast()).is_some()
     }
 
     /// See [`Mutator::safepoint`](crate::Mutator::safepoint).
@@ -289,14 +290,12 @@ impl RawMutator {
 
     /// See [`Mutator::collect`](crate::Mutator::collect).
     pub fn collect(&mut self, kind: CollectionKind) {
-        self.0.collect(kind, Cause::Explicit);
-        self.0.poll_for_finalizers();
+        self.0.collect(kind);
     }
 
     /// See [`Mutator::start_mark`](crate::Mutator::start_mark).
     pub fn start_mark(&mut self) {
-        self.0.start_mark(Cause::Explicit);
-        self.0.poll_for_finalizers();
+        self.0.start_mark();
     }
 
     /// See [`Heap::idle`](crate::Heap::idle).

@@ -3,7 +3,8 @@
 use std::io;
 
 use super::RawMutator;
-use crate::collect::{HeapId, RangeCell};
+use crate::collect::RangeCell;
+use crate::heap_id::HeapId;
 use crate::object::{Address, Span, WORD};
 use crate::os::{CAN_SCAN_STACK, thread_stack_base};
 use crate::sync::{Arc, Mutex};
@@ -50,7 +51,7 @@ impl AttachedRange {
     #[track_caller]
     pub fn set_label(&self, m: &RawMutator, label: &str) {
         m.check_heap(self.1);
-        m.inside().label_root(&self.0, label);
+        m.inside().gc.roots.label(&self.0, label);
     }
 
     /// Stops treating the memory as roots.
@@ -60,7 +61,7 @@ impl AttachedRange {
     #[track_caller]
     pub fn detach(self, m: &RawMutator) {
         m.check_heap(self.1);
-        m.inside().detach(&self.0);
+        m.inside().gc.roots.detach(&self.0);
     }
 }
 
@@ -81,7 +82,7 @@ impl RawMutator {
             words: Mutex::new(span(words)),
             conservative: scanning == Scanning::Conservative,
         });
-        self.inside().attach(Arc::clone(&range));
+        self.inside().gc.roots.attach(Arc::clone(&range));
         AttachedRange(range, self.inside().gc.id)
     }
 
@@ -146,6 +147,8 @@ impl RawMutator {
     pub unsafe fn set_stack_base(&self, base: *const u8) -> *const u8 {
         assert!(CAN_SCAN_STACK || base.is_null(), "this processor's registers cannot be scanned");
         // SAFETY: the caller's promise.
-        std::ptr::with_exposed_provenance(unsafe { self.inside().set_stack_base(base.expose_provenance()) })
+        std::ptr::with_exposed_provenance(unsafe {
+            self.inside().thread.set_stack_base(base.expose_provenance())
+        })
     }
 }

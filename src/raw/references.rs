@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{ObjectRef, RawMutator, TypeDescriptor};
-use crate::collect::{AllocError, RootCell, What};
+use crate::collect::{AllocError, RootCell, WatchKind};
 use crate::object::{Name, ReferenceObject, SlotMap, Special, WORD, first_slot_is};
 use crate::sync::{Arc, Ordering};
 
@@ -73,7 +73,7 @@ impl RawWeakRoot {
     #[track_caller]
     pub fn get(&self, m: &RawMutator) -> Option<ObjectRef> {
         m.check_heap(self.0.heap);
-        m.inside().read_weak(self.0.slot())
+        m.inside().stores().read_weak(self.0.slot())
     }
 
     /// Whether a collection has cleared it. Unlike `get`, this keeps nothing alive and works anywhere.
@@ -142,7 +142,7 @@ impl RawMutator {
             Special::Soft => reference.number().store(0, Ordering::Relaxed),
             _ => {}
         }
-        self.inside().read_weak(reference.referent())
+        self.inside().stores().read_weak(reference.referent())
     }
 
     /// Whether a reference or an ephemeron has been cleared. This keeps nothing alive.
@@ -192,16 +192,16 @@ impl RawMutator {
     /// Like [`Self::poll_queue`], but waits outside the heap for up to `timeout`. This is a safepoint.
     pub unsafe fn wait_for_queue(&mut self, queue: ObjectRef, timeout: Duration) -> Option<ObjectRef> {
         let inside = self.inside();
-        let (queue, started) = (inside.new_root(queue, false), Instant::now());
+        let (queue, started) = (inside.handles().new_root(queue, false), Instant::now());
         loop {
-            let seen = inside.gc.enqueued.count();
+            let seen = inside.gc.weak.enqueued.count();
             // SAFETY: the root keeps the queue valid.
-            let polled = unsafe { self.poll_queue(queue.read(inside)) };
+            let polled = unsafe { self.poll_queue(inside.handles().read_root(&queue)) };
             let left = timeout.saturating_sub(started.elapsed());
             if polled.is_some() || left.is_zero() {
                 return polled;
             }
-            inside.outside(|| inside.gc.enqueued.wait(seen, left));
+            inside.outside(|| inside.gc.weak.enqueued.wait(seen, left));
         }
     }
 
@@ -221,8 +221,8 @@ impl RawMutator {
     pub unsafe fn ephemeron_value(&self, ephemeron: ObjectRef) -> Option<ObjectRef> {
         // SAFETY: the caller's promise.
         let ephemeron = unsafe { ReferenceObject::new(ephemeron) };
-        self.inside().read_weak(ephemeron.referent())?;
-        self.inside().read_weak(ephemeron.value())
+        self.inside().stores().read_weak(ephemeron.referent())?;
+        self.inside().stores().read_weak(ephemeron.value())
     }
 
     /// Replaces an ephemeron's value. Returns false, and does nothing, if it has been cleared.
@@ -239,8 +239,8 @@ impl RawMutator {
 
     /// Makes a weak root.
     pub unsafe fn weak_root(&self, object: ObjectRef) -> RawWeakRoot {
-        let cell = RootCell::new(self.inside().gc, object, false);
-        self.inside().watch(object, What::WeakRoot(Arc::clone(&cell)));
+        let cell = self.inside().gc.roots.cell(object, false);
+        self.inside().handles().watch(object, WatchKind::WeakRoot(Arc::clone(&cell)));
         RawWeakRoot(cell)
     }
 }

@@ -15,14 +15,14 @@ impl RawRoot {
     #[track_caller]
     pub fn get(&self, m: &RawMutator) -> ObjectRef {
         m.check_heap(self.0.heap);
-        self.0.read(m.inside())
+        m.inside().handles().read_root(&self.0)
     }
 
     /// Sets what [`inspect`](crate::inspect) calls this root.
     #[track_caller]
     pub fn set_label(&self, m: &RawMutator, label: &str) {
         m.check_heap(self.0.heap);
-        m.inside().label_root(&self.0, label);
+        m.inside().gc.roots.label(&self.0, label);
     }
 }
 
@@ -38,6 +38,6 @@ impl RawMutator {
     /// # Safety
     /// `object` is a valid object of this heap.
     pub unsafe fn root(&self, object: ObjectRef) -> RawRoot {
-        RawRoot(self.inside().new_root(object, false))
+        RawRoot(self.inside().handles().new_root(object, false))
     }
 }

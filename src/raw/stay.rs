@@ -49,7 +49,7 @@ impl RawHeap {
         };
         let stay = Stay {
             inside,
-            outer_stack_base: inside.stack_base(),
+            outer_stack_base: inside.thread.stack_base(),
             _attachment: attachment,
             _heap: self.clone(),
         };
@@ -61,7 +61,7 @@ impl RawHeap {
 impl Drop for Stay {
     fn drop(&mut self) {
         // SAFETY: it was right when the stay began, and stays nest.
-        unsafe { self.inside.set_stack_base(self.outer_stack_base) };
+        unsafe { self.inside.thread.set_stack_base(self.outer_stack_base) };
         self.inside.leave();
     }
 }
@@ -103,7 +103,7 @@ impl RawMutator {
     #[inline]
     pub unsafe fn end_blocking(&mut self) {
         // SAFETY: this resumes the stay that `begin_blocking` interrupted.
-        unsafe { self.0.gc.enter(self.0.thread) };
+        unsafe { self.0.gc.enter(self.0.thread.record()) };
         self.resume();
     }
 }

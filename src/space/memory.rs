@@ -151,7 +151,7 @@ impl Memory {
     }
 
     /// Counts a new large object's regions, until they are given back.
-    pub fn count_large(&self, bytes: usize) {
+    pub(super) fn count_large(&self, bytes: usize) {
         self.large.fetch_add(bytes, Ordering::Relaxed);
     }
 
@@ -228,6 +228,15 @@ impl Memory {
         if self.poison {
             // SAFETY: nothing valid is there.
             unsafe { std::slice::from_raw_parts_mut(span.start.as_ptr(), span.len() / WORD).fill(POISON) };
+        }
+    }
+
+    /// # Safety
+    /// What the finished map leaves unmarked in the span holds no valid object.
+    pub unsafe fn poison_holes(&self, span: Span) {
+        if self.poison {
+            // SAFETY: the caller's promise.
+            self.finished_marks().runs(span, false).for_each(|hole| unsafe { self.poison(hole) });
         }
     }
 

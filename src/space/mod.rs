@@ -14,6 +14,7 @@ mod remembered_sets;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod tlh;
+mod transitions;
 mod unmovable;
 
 pub(crate) use bias::Bias;
@@ -27,6 +28,7 @@ pub(crate) use pending_marks::PendingMarks;
 pub(crate) use region::{RegionIndex, Regions, Side, State, Usage};
 pub(crate) use remembered_sets::{Recorder, RememberedSlot};
 pub(crate) use tlh::Tlh;
+pub(crate) use transitions::Valid;
 
 use crate::config::Settings;
 use crate::object::{ObjectRef, Span, Tagging};
@@ -112,34 +114,6 @@ impl Space {
     pub fn reset_free_lists(&self) {
         self.old.reset();
         *self.unmovable.lock() = Default::default();
-    }
-
-    /// Forgets all that the side tables say of a region, or of a large object.
-    pub fn clear_tables(&self, region: RegionIndex) {
-        let Self { memory, old, remembered, .. } = self;
-        let (regions, state) = (memory.regions, memory.regions.state(region));
-        let marked = if state.any(State::LARGE) { BLOCK } else { regions.size() };
-        for marks in [memory.finished_marks(), memory.next_marks()] {
-            marks.fill_blocks(Span::new(regions.span(region).start, marked), false);
-        }
-        memory.log_bits.fill_blocks(regions.extent(region), false);
-        for side in [Side(false), Side(true)].into_iter().filter(|&side| state.any(State::tracked(side))) {
-            remembered.take(regions, side, region);
-        }
-        old.clear_dark_matter(memory, region);
-    }
-
-    /// Frees a region, or a large object.
-    ///
-    /// # Safety
-    /// Nothing valid refers into it, and it is on no list.
-    pub unsafe fn release(&self, region: RegionIndex) {
-        let regions = self.memory.regions;
-        if regions.state(region).any(State::OLD | State::LARGE) {
-            self.clear_tables(region);
-        }
-        // SAFETY: the caller's promise; a young region of small objects has no bits set.
-        unsafe { self.memory.give_back(regions.extent(region)) };
     }
 }
 

@@ -158,7 +158,7 @@ impl RegionInfo {
         self.incarnation.load(Ordering::Relaxed)
     }
 
-    pub fn reincarnate(&self) {
+    pub(super) fn reincarnate(&self) {
         self.incarnation.fetch_add(1, Ordering::Relaxed);
     }
 
@@ -336,15 +336,15 @@ impl Regions {
     }
 
     /// For a thread that has the region to itself.
-    pub fn set_state(self, region: RegionIndex, state: State) {
+    pub(super) fn set_state(self, region: RegionIndex, state: State) {
         self.state_byte(region).store(state.0, Ordering::Relaxed);
     }
 
-    pub fn add_flags(self, region: RegionIndex, flags: State) {
+    pub(super) fn add_flags(self, region: RegionIndex, flags: State) {
         self.state_byte(region).fetch_or(flags.0, Ordering::Relaxed);
     }
 
-    pub fn remove_flags(self, region: RegionIndex, flags: State) {
+    pub(super) fn remove_flags(self, region: RegionIndex, flags: State) {
         self.state_byte(region).fetch_and(!flags.0, Ordering::Relaxed);
     }
 

@@ -3,7 +3,7 @@
 use crate::harness::{Outcomes, check, spawn_with};
 use crate::heap::{Heap, REGION, slot};
 use crate::object::{ObjectRef, Slot};
-use crate::shipped::progress::{Phase, Progress};
+use crate::shipped::progress::{CyclePhase, Progress};
 use crate::space::{State, Usage};
 use crate::sync::{Arc, AtomicUsize};
 
@@ -16,7 +16,7 @@ struct Shared {
 impl Shared {
     fn marking() -> Arc<Self> {
         let shared = Self { heap: Heap::new(2), progress: Progress::default(), words: Default::default() };
-        shared.progress.set_phase(Phase::Marking);
+        shared.progress.set_phase(CyclePhase::Marking);
         Arc::new(shared)
     }
 

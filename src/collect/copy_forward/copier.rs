@@ -6,11 +6,12 @@
 mod runs;
 mod tasks;
 
-pub(super) use tasks::Task;
+pub(super) use tasks::{Source, Task};
 
 use super::Plan;
 use super::compact_group::CompactGroup;
-use crate::collect::references::{Discovered, Liveness};
+use crate::collect::trace::SlotRange;
+use crate::collect::weak::{Discovered, Liveness};
 use crate::object::{
     ADDRESS_BITS, Address, Header, ObjectRef, ReferenceObject, Slot, Special, TypeDescriptor, WORD,
 };
@@ -319,7 +320,7 @@ impl<'a> Copier<'a> {
         }
         let range = object.visit_fields(descriptor, |slot| self.discover(slot, old));
         if range.len() > QUANTUM {
-            self.tasks.push(Task::Elements { array: object, range, old, dirty: false });
+            self.tasks.push(Task::Slots(SlotRange::new(Source::Copied { array: object, old }, range)));
         } else {
             self.slots_scanned += range.len();
             object.visit_elements(range, |slot| self.discover(slot, old));
@@ -383,7 +384,7 @@ impl<'a> Copier<'a> {
     }
 
     #[inline(never)]
-    pub fn update_old(&mut self, slot: Slot) {
+    fn update_old(&mut self, slot: Slot) {
         if let Some((target, _)) = self.update(slot) {
             self.remember(slot, target);
         }

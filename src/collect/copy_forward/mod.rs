@@ -8,22 +8,19 @@ mod compact_group;
 mod copier;
 mod copy_cache;
 
-use copier::{Copier, Task};
+use copier::{Copier, Source, Task};
 
-use super::barrier::Remembered;
-use super::conservative::points_to_young;
-use super::lifecycle::Place;
-use super::mark::Grey;
-use super::phases::Step;
-use super::references::{Liveness, References};
+use super::mark::{Grey, Marking};
+use super::remembered::{BarrierLog, Changes, Unscanned};
 use super::roots::{PauseRoots, RootSet};
-use super::unscanned::Unscanned;
-use super::{Dirty, Pause, Phase};
-use crate::object::{ObjectRef, Slot, Span, WORD, fill};
-use crate::space::{GROUPS, RegionIndex, SURVIVOR, Space, State, TENURE};
+use super::trace::{SlotRange, points_to_young};
+use super::weak::{Aftermath, Liveness, PendingDrops, Place, References};
+use crate::object::{ObjectRef, Slot, Span};
+use crate::observe::{PausePhase, PauseRecord};
+use crate::space::{GROUPS, RegionIndex, SURVIVOR, Space, State, TENURE, Valid};
 use crate::stats::{CompactGroupStats, ScavengerStats};
 use crate::sync::{AtomicBool, AtomicU32};
-use crate::threads::{Crew, Worker};
+use crate::threads::{Crew, Gang, Worker};
 
 /// What to evacuate, and where young objects go.
 pub(super) struct Evacuation {
@@ -31,12 +28,15 @@ pub(super) struct Evacuation {
     pub old: Vec<RegionIndex>,
     /// Every root that may refer into the collection set.
     pub roots: RootSet,
-    pub remembered: Remembered,
+    pub changes: Changes,
     pub tenure_age: u8,
     /// The survivor space's size. With zero, nothing is young afterwards.
     pub survivor_bytes: usize,
     /// Free regions are scarce, so every compact group fills holes first.
     pub fill_holes: bool,
+    /// The allocation clock, and how far it has run on average since a young object was born.
+    pub clock: u64,
+    pub nursery_age: u64,
 }
 
 #[derive(Default)]
@@ -47,6 +47,7 @@ pub(super) struct Outcome {
     pub grown: usize,
     /// Slots looked at apart from the fields of the objects copied.
     pub slots: usize,
+    pub aftermath: Aftermath,
 }
 
 /// What all workers of one evacuation read.
@@ -70,66 +71,77 @@ struct Plan<'a> {
     workers: AtomicU32,
 }
 
-pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome {
-    pause.begin(Step::Copy);
-    let Evacuation { old, roots, remembered, tenure_age, survivor_bytes, fill_holes } = evacuation;
+/// Empties the nursery and `evacuation.old`. It refills `log` with the old slots that refer to survivors.
+pub(super) fn evacuate(
+    marking: Marking<'_>,
+    log: &BarrierLog,
+    gang: &Gang,
+    record: &mut PauseRecord,
+    evacuation: Evacuation,
+) -> Outcome {
+    record.begin(PausePhase::Copy);
+    let Evacuation { old, roots, changes, tenure_age, survivor_bytes, fill_holes, clock, nursery_age } =
+        evacuation;
     let RootSet { slots: mut roots, pinned } = roots;
-    let gc = pause.gc;
-    let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
-    let marking = gc.cycle.phase() == Phase::Marking;
-    let shade = marking && !old.is_empty();
+    let Marking { state: mark, space, weak, backlog, .. } = marking;
+    let (memory, regions) = (&space.memory, space.memory.regions);
+    let shade = mark.is_running() && !old.is_empty();
     rare!(PartialDuringMark, shade);
 
     let marked_runs = old.iter().flat_map(|&region| memory.next_marks().runs(regions.span(region), true));
     let already_black: usize = marked_runs.map(Span::len).sum();
     let mut collection_set = space.nursery.flip();
     collection_set.extend(&old);
-    let into_old = enter_collection_set(space, &collection_set, &old);
+    collection_set.iter().for_each(|&region| space.enter_collection_set(region));
+    let into_old = space.take_remembered_sets(&old);
     // Grey objects belong to the snapshot, so they are roots even if nothing reaches them any more.
-    let grey_roots = if shade { gc.cycle.grey_roots(regions) } else { PauseRoots::new(regions, []) };
-    let mut grey = if shade { gc.cycle.take_grey() } else { Vec::new() };
+    let grey_roots = if shade { mark.grey_roots(regions) } else { PauseRoots::new(regions, []) };
+    let mut grey = if shade { mark.take_grey() } else { Vec::new() };
     roots.extend(grey_roots.slots());
     space.old.open_survivor_space(survivor_bytes.div_ceil(regions.size()));
 
-    let mut outcome = Outcome { slots: remembered.len() + into_old.len(), ..Outcome::default() };
+    let mut outcome = Outcome { slots: changes.len() + into_old.len(), ..Outcome::default() };
     for &region in &old {
         outcome.groups[regions.info(region).group().min(GROUPS - 1)].collected_bytes += regions.size() as u64;
     }
     let plan = Plan {
         space,
         roots,
-        logged: remembered.slots,
+        logged: changes.slots,
         remembered: into_old,
         tenure_age: if survivor_bytes == 0 { 0 } else { tenure_age },
         may_flip: survivor_bytes != 0,
         fill_holes,
-        marking,
+        marking: mark.is_running(),
         shade,
-        clock: gc.meters.clock(),
-        nursery_age: gc.meters.charged() as u64 / 2,
-        soft_age: gc.cycle.soft_age(),
+        clock,
+        nursery_age,
+        soft_age: mark.soft_age(),
         watching: AtomicBool::new(false),
         workers: AtomicU32::new(0),
     };
     let make = || Copier::new(&plan);
-    let mut crew = Crew::new(&gc.gang, &make);
+    let mut crew = Crew::new(gang, &make);
     pin(&mut crew.leader, &plan, &pinned.objects().collect::<Vec<_>>());
-    seed(&mut crew.leader, &plan, &remembered.dirty);
+    seed(&mut crew.leader, &plan, changes.ranges);
     let places: Vec<_> =
         std::iter::once(Place::Nursery).chain(old.iter().copied().map(Place::Region)).collect();
     let mut references = References::new(places.clone(), !old.is_empty());
     crew.drain();
-    pause.begin(Step::References);
-    references.process(gc, &mut crew, &plan.watching);
+    record.begin(PausePhase::References);
+    references.process(weak, marking.roots, &mut crew, &plan.watching);
+    let mut drops = PendingDrops::default();
     // SAFETY: what the trace did not reach is dead, and its region has not been freed yet.
-    unsafe { gc.lifecycle.bury(gc, &places, |object| crew.leader.survivor(object)) };
+    unsafe {
+        weak.watches.take_dead_values(regions, &places, |object| crew.leader.survivor(object), &mut drops)
+    };
 
-    pause.begin(Step::Finish);
+    record.begin(PausePhase::Finish);
     grey.iter_mut().flat_map(Grey::objects).zip(grey_roots.objects()).for_each(|(was, now)| *was = now);
     let (mut young_edges, mut retained) = (Vec::new(), Vec::new());
-    let scavenger = &mut pause.stats.scavenger;
+    let scavenger = &mut record.stats.scavenger;
     for (index, mut worker) in crew.into_workers().enumerate() {
-        pause.stats.workers = index + 1;
+        record.stats.workers = index + 1;
         for (total, group) in outcome.groups.iter_mut().zip(worker.groups) {
             total.merge(&group.finish(&plan));
         }
@@ -137,41 +149,26 @@ pub(super) fn evacuate(pause: &mut Pause<'_>, evacuation: Evacuation) -> Outcome
         outcome.aged_bytes += worker.stats.aged_bytes();
         outcome.slots += worker.slots_scanned;
         if !worker.old_edges.is_empty() {
-            gc.cycle.push_unscanned(vec![Unscanned::List(worker.old_edges)]);
+            backlog.extend([Unscanned::List(worker.old_edges)]);
         }
         young_edges.append(&mut worker.young_edges);
         retained.append(&mut worker.retained);
         grey.extend((!worker.grey.is_empty()).then_some(Grey::Objects(worker.grey)));
     }
-    gc.cycle.push_grey(grey);
+    mark.push_grey(grey);
     if shade {
         let black: u64 = outcome.groups.iter().map(|group| group.non_eden_stats.live_bytes).sum();
-        gc.cycle.count_marked((black as usize).saturating_sub(already_black));
+        mark.count_marked((black as usize).saturating_sub(already_black));
     }
     space.old.close_survivor_space(memory);
     outcome.grown = leave_collection_set(&plan, &collection_set, retained);
-    young_edges.extend(remembered.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
-    scavenger.caused_remembered_set_overflow = gc.log.keep(memory, young_edges);
+    young_edges.extend(changes.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
+    scavenger.caused_remembered_set_overflow = log.keep(memory, young_edges);
     scavenger.tenure_age = plan.tenure_age;
     count_young(scavenger, &outcome.groups);
     outcome.grown += scavenger.tenure_aggregate_bytes as usize;
-    references.finish(pause);
+    outcome.aftermath = Aftermath { drops, ..references.finish() };
     outcome
-}
-
-/// Flags the regions, and returns the slots outside them that refer into the old ones.
-fn enter_collection_set(space: &Space, all: &[RegionIndex], old: &[RegionIndex]) -> Vec<Slot> {
-    let (regions, side) = (space.memory.regions, space.memory.finished_side());
-    for &region in all {
-        regions.add_flags(region, State::EVACUATING);
-        regions.info(region).bias.reset();
-    }
-    for &region in old {
-        regions.info(region).reincarnate();
-        space.remembered.take(regions, side.other(), region);
-    }
-    let sets = old.iter().flat_map(|&region| space.remembered.take(regions, side, region));
-    sets.filter_map(|entry| entry.get(regions)).collect()
 }
 
 /// Claims the pinned objects before anything can be copied. A young region stays young with them, unless
@@ -182,28 +179,24 @@ fn pin(leader: &mut Copier<'_>, plan: &Plan<'_>, pinned: &[ObjectRef]) {
     let pinned = || pinned.iter().filter(|object| state(object).any(State::EVACUATING));
     let young =
         || pinned().filter(|object| state(object).any(State::YOUNG) && !state(object).any(State::LARGE));
-    young().for_each(|object| regions.add_flags(regions.index_of(object.address()), State::PINNED));
+    young().for_each(|object| plan.space.set_stays_young(regions.index_of(object.address()), true));
     for object in young().filter(|object| object.header().age() >= plan.tenure_age) {
-        regions.remove_flags(regions.index_of(object.address()), State::PINNED);
+        plan.space.set_stays_young(regions.index_of(object.address()), false);
     }
     pinned().for_each(|&object| leader.pin(object));
 }
 
-fn seed(leader: &mut Copier<'_>, plan: &Plan<'_>, dirty: &[Dirty]) {
-    let regions = plan.space.memory.regions;
-    leader.accept(Task::Remembered(0..plan.remembered.len()));
-    leader.accept(Task::Logged(0..plan.logged.len()));
-    for &dirty in dirty {
-        match dirty {
-            Dirty::Slots(span) if regions.state_at(span.start).any(State::EVACUATING) => {}
-            Dirty::Slots(span) => leader.accept(Task::DirtySlots(span.start, 0..span.len() / WORD)),
-            Dirty::Object(array) => {
-                let range = array.visit_fields(array.descriptor(), |slot| leader.update_old(slot));
-                leader.accept(Task::Elements { array, range, old: true, dirty: true });
-            }
+fn seed(leader: &mut Copier<'_>, plan: &Plan<'_>, ranges: Vec<SlotRange>) {
+    let mut accept = |source, indices| leader.accept(Task::Slots(SlotRange::new(source, indices)));
+    accept(Source::Remembered, 0..plan.remembered.len());
+    accept(Source::Logged, 0..plan.logged.len());
+    for range in ranges {
+        // A holder in the collection set is scanned if it turns out to be alive.
+        if !plan.space.memory.regions.state_at(range.address()).any(State::EVACUATING) {
+            accept(Source::Written(range.source), range.indices);
         }
     }
-    leader.accept(Task::Roots(0..plan.roots.len()));
+    accept(Source::Roots, 0..plan.roots.len());
 }
 
 /// Frees the evacuated regions, and keeps those where objects stayed. Returns the bytes of regions that
@@ -221,10 +214,13 @@ fn leave_collection_set(
         let region = regions.index_of(objects[0].address());
         if regions.state(region).any(State::PINNED) {
             rare!(PinnedRegionStayedYoung);
-            keep_young(space, region, objects);
+            objects.iter().for_each(|object| object.set_header(object.header().older()));
+            // SAFETY: they are sorted, and the rest of the region has been copied or is dead.
+            unsafe { space.keep_young(region, objects) };
         } else {
             grown += if regions.state(region).any(State::YOUNG) { regions.extent(region).len() } else { 0 };
-            keep_old(plan, region, objects);
+            let spans: Vec<_> = objects.iter().map(|object| object.span()).collect();
+            space.make_old(region, Valid::Within(&spans), plan.marking, plan.clock);
         }
     }
     for &region in collection_set.iter().filter(|&&region| regions.state(region).any(State::EVACUATING)) {
@@ -232,42 +228,6 @@ fn leave_collection_set(
         unsafe { space.release(region) };
     }
     grown
-}
-
-/// `objects` are in address order.
-fn keep_young(space: &Space, region: RegionIndex, objects: &[ObjectRef]) {
-    let mut rest = space.memory.regions.span(region);
-    // SAFETY: whatever was between the objects has been copied or is dead.
-    let abandon = |gap| unsafe {
-        space.memory.poison(gap);
-        fill(gap);
-    };
-    for object in objects {
-        abandon(rest.take_front(object.address() - rest.start));
-        rest.take_front(object.size());
-        object.set_header(object.header().older());
-    }
-    abandon(rest);
-    space.memory.regions.set_state(region, State::YOUNG);
-    space.nursery.add(region);
-}
-
-fn keep_old(plan: &Plan<'_>, region: RegionIndex, objects: &[ObjectRef]) {
-    let (space, memory, regions) = (plan.space, &plan.space.memory, plan.space.memory.regions);
-    let state = regions.state(region);
-    space.clear_tables(region);
-    if state.any(State::LARGE) {
-        memory.old_maps(plan.marking).for_each(|map| map.set(objects[0].address()));
-        return regions.set_state(region, State::OLD | State::LARGE);
-    }
-    for map in memory.old_maps(plan.marking) {
-        objects.iter().for_each(|object| map.set_span(object.span()));
-    }
-    regions.set_state(region, State::OLD);
-    if state.any(State::YOUNG) {
-        regions.info(region).add_objects(regions.size(), plan.clock);
-    }
-    space.list_holes(region, space.measure_holes(region).usable);
 }
 
 fn count_young(stats: &mut ScavengerStats, groups: &[CompactGroupStats; GROUPS]) {

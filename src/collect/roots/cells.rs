@@ -3,8 +3,8 @@
 //! A mark reads the old ones in slices. One may be dropped before that, on any thread, so reading a root
 //! during a mark greys its object. A pin is read with no mutator, so pins are read in the mark's first pause.
 
-use super::{is_dead, push_pruning, slot_of};
-use crate::collect::{Collector, HeapId, Inside};
+use super::{Roots, is_dead, push_pruning, slot_of};
+use crate::heap_id::HeapId;
 use crate::object::{ObjectRef, Slot};
 use crate::space::{RegionIndex, Regions, State};
 use crate::sync::{Arc, AtomicUsize};
@@ -17,19 +17,21 @@ pub(crate) struct RootCell {
     pub heap: HeapId,
 }
 
-impl RootCell {
-    /// The collector does not know of it yet.
-    pub fn new(gc: &Collector, object: ObjectRef, pins: bool) -> Arc<Self> {
-        let word = AtomicUsize::new(gc.space.memory.regions.encode(object));
-        Arc::new(Self { word, pins, finalizing: false, heap: gc.id })
+impl Roots {
+    /// A cell that is no root until it is added to a list.
+    pub fn cell(&self, object: ObjectRef, pins: bool) -> Arc<RootCell> {
+        let word = AtomicUsize::new(self.regions.encode(object));
+        Arc::new(RootCell { word, pins, finalizing: false, heap: self.heap })
     }
 
     /// The same, for a dead object whose finalizer is due.
-    pub fn for_finalizer(gc: &Collector, object: ObjectRef) -> Arc<Self> {
-        let word = AtomicUsize::new(gc.space.memory.regions.encode(object));
-        Arc::new(Self { word, pins: false, finalizing: true, heap: gc.id })
+    pub fn cell_for_finalizer(&self, object: ObjectRef) -> Arc<RootCell> {
+        let word = AtomicUsize::new(self.regions.encode(object));
+        Arc::new(RootCell { word, pins: false, finalizing: true, heap: self.heap })
     }
+}
 
+impl RootCell {
     /// Tells a weak cell where its object has moved to.
     pub fn follow(&self, object: ObjectRef) {
         self.slot().redirect(self.slot().load(), object);
@@ -39,25 +41,16 @@ impl RootCell {
     pub fn slot(&self) -> Slot {
         slot_of(&self.word)
     }
-
-    /// The object of a strong root, for a mutator of its heap.
-    #[inline]
-    pub fn read(&self, inside: Inside<'_>) -> ObjectRef {
-        // SAFETY: a strong root is made with an object, which the collector keeps valid.
-        let object = unsafe { self.slot().read().unwrap_unchecked() };
-        inside.shade(object);
-        object
-    }
 }
 
-type List = Vec<Arc<RootCell>>;
+pub(super) type CellList = Vec<Arc<RootCell>>;
 
 #[derive(Default)]
 pub(super) struct Cells {
-    pub young: List,
-    pub old_pins: List,
+    pub young: CellList,
+    pub old_pins: CellList,
     /// By region. A dead cell may outlast its object here, and is never read.
-    pub old: Vec<List>,
+    pub old: Vec<CellList>,
 }
 
 impl Cells {

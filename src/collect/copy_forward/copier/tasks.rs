@@ -1,10 +1,8 @@
 //! The pieces of work that a copier takes, and gives away to thieves.
 
-use std::ops::Range;
-
 use super::{Copier, Pending, QUANTUM};
-use crate::collect::mark::split_range;
-use crate::object::{ADDRESS_BITS, Address, ObjectRef, Slot, Span, WORD};
+use crate::collect::trace::{Holder, SlotRange};
+use crate::object::{ADDRESS_BITS, Address, ObjectRef, Slot};
 use crate::space::State;
 use crate::threads::Worker;
 
@@ -18,36 +16,35 @@ const SLOTS_PER_STEP: usize = QUANTUM / 4;
 /// The longest stack that is taken for a path.
 const PATH: usize = 32;
 
+/// Where the slots of a task are.
+#[derive(Clone, Copy)]
+pub(in crate::collect) enum Source {
+    /// The plan's lists.
+    Roots,
+    Logged,
+    Remembered,
+    /// Old memory outside the collection set, which was written in bulk.
+    Written(Holder),
+    /// An array that this pause has copied or retained, which is `old` or else a survivor.
+    Copied {
+        array: ObjectRef,
+        old: bool,
+    },
+}
+
 pub(in crate::collect) enum Task {
     Stack(Vec<Pending>),
-    /// Parts of the plan's lists of slots.
-    Roots(Range<usize>),
-    Logged(Range<usize>),
-    Remembered(Range<usize>),
-    /// Parts of arrays, which are `old` or else survivors. A `dirty` one is outside the collection set.
-    Elements {
-        array: ObjectRef,
-        range: Range<usize>,
-        old: bool,
-        dirty: bool,
-    },
-    /// Word indices into a span of old slots.
-    DirtySlots(Address, Range<usize>),
+    Slots(SlotRange<Source>),
 }
 
 impl Task {
-    /// The same kind of task on the part of the range that `cut` removes from this one.
-    fn part(&mut self, cut: impl FnOnce(&mut Range<usize>) -> Option<Range<usize>>) -> Option<Self> {
-        Some(match self {
-            Self::Stack(_) => return None,
-            Self::Roots(range) => Self::Roots(cut(range)?),
-            Self::Logged(range) => Self::Logged(cut(range)?),
-            Self::Remembered(range) => Self::Remembered(cut(range)?),
-            &mut Self::Elements { array, ref mut range, old, dirty } => {
-                Self::Elements { array, range: cut(range)?, old, dirty }
-            }
-            Self::DirtySlots(base, range) => Self::DirtySlots(*base, cut(range)?),
-        })
+    /// The part of a range of slots that `split` removes from it.
+    fn part(
+        &mut self,
+        split: impl FnOnce(&mut SlotRange<Source>) -> Option<SlotRange<Source>>,
+    ) -> Option<Self> {
+        let Self::Slots(range) = self else { return None };
+        split(range).map(Self::Slots)
     }
 }
 
@@ -66,16 +63,19 @@ impl Copier<'_> {
 
     fn run(&mut self, task: Task) {
         let plan = self.plan;
-        match task {
-            Task::Stack(stack) => self.stack.extend(stack),
-            Task::Roots(range) => {
+        let (source, range) = match task {
+            Task::Stack(stack) => return self.stack.extend(stack),
+            Task::Slots(SlotRange { source, indices }) => (source, indices),
+        };
+        match source {
+            Source::Roots => {
                 self.slots_scanned += range.len();
                 for index in range {
                     self.look_ahead(&plan.roots, index);
                     self.update(plan.roots[index]);
                 }
             }
-            Task::Logged(range) => {
+            Source::Logged => {
                 for index in range {
                     self.look_ahead(&plan.logged, index);
                     let slot = plan.logged[index];
@@ -85,7 +85,7 @@ impl Copier<'_> {
                     }
                 }
             }
-            Task::Remembered(range) => {
+            Source::Remembered => {
                 for index in range {
                     self.look_ahead(&plan.remembered, index);
                     let slot = plan.remembered[index];
@@ -94,19 +94,12 @@ impl Copier<'_> {
                     }
                 }
             }
-            Task::Elements { array, range, dirty: true, .. } => {
-                array.visit_elements(range, |slot| self.update_old(slot))
-            }
-            Task::Elements { array, range, old, .. } => {
+            Source::Written(holder) => SlotRange::new(holder, range).visit(|slot| self.update_old(slot)),
+            Source::Copied { array, old } => {
                 self.slots_scanned += range.len();
                 array.visit_elements(range, |slot| self.discover(slot, old));
                 // So that the elements' referents are laid out in the order of the elements.
                 self.stack.reverse();
-            }
-            Task::DirtySlots(base, range) => {
-                let span = Span::new(base + range.start * WORD, range.len() * WORD);
-                // SAFETY: it is part of a logged span of slots.
-                unsafe { span.slots() }.for_each(|slot| self.update_old(slot));
             }
         }
     }
@@ -123,10 +116,7 @@ impl Worker for Copier<'_> {
     fn step(&mut self) -> bool {
         if self.stack.is_empty() {
             let Some(top) = self.tasks.last_mut() else { return false };
-            let front = top.part(|range| {
-                let middle = range.start + SLOTS_PER_STEP;
-                (middle < range.end).then(|| std::mem::replace(&mut range.start, middle)..middle)
-            });
+            let front = top.part(|range| range.split_front(SLOTS_PER_STEP));
             let task = front.or_else(|| self.tasks.pop()).expect("there is a task");
             self.run(task);
         }
@@ -137,7 +127,7 @@ impl Worker for Copier<'_> {
 
     fn split(&mut self) -> Option<Task> {
         if let Some(half) =
-            self.tasks.first_mut().and_then(|task| task.part(|range| split_range(range, QUANTUM)))
+            self.tasks.first_mut().and_then(|task| task.part(|range| range.split_half(QUANTUM)))
         {
             return Some(half);
         }

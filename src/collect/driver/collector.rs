@@ -1,0 +1,203 @@
+//! One heap: its parts, and the views of them that each job gets.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::Pause;
+use super::background::Background;
+use super::exhaustion::Exhaustion;
+use super::finalizer::Finalizer;
+use super::fork::Gate;
+use super::policy::{ExternalBytes, Policy};
+use super::slices::Debt;
+use crate::collect::mark::{GlobalMark, Marking};
+use crate::collect::mutator::{Meters, MutatorState, MutatorThread};
+use crate::collect::remembered::Remembered;
+use crate::collect::roots::Roots;
+use crate::collect::weak::WeakTables;
+use crate::config::Settings;
+use crate::heap_id::HeapId;
+use crate::object::{Tagging, TypeDescriptor};
+use crate::observe::{History, Profiler, Sampler};
+use crate::output::Journal;
+use crate::space::{BLOCK, Space, State};
+use crate::stats::{HeapStats, SpaceSizes};
+use crate::sync::{Arc, AtomicU64, Mutex, Weak};
+use crate::threads::{self, Gang, World};
+
+/// The threads of a heap: the embedder's, and its own.
+pub(crate) struct Threads {
+    pub world: World<MutatorState>,
+    pub fork_gate: Gate,
+    pub(super) gang: Gang,
+    pub(super) background: Background,
+    pub(super) finalizer: Finalizer,
+}
+
+/// What decides when to collect. None of it guards memory.
+pub(crate) struct Pacing {
+    pub external: Arc<ExternalBytes>,
+    pub(super) policy: Mutex<Policy>,
+    pub(super) meters: Meters,
+    pub(super) debt: Debt,
+    pub(super) last_resorts: AtomicU64,
+    pub(super) least_external: crate::sync::AtomicUsize,
+}
+
+/// What lets people see, and check, what a heap does.
+pub(crate) struct Diagnostics {
+    pub history: History,
+    pub profiler: Profiler,
+    pub exhaustion: Exhaustion,
+    /// Checks the heap around each pause. It lives in a module above this one.
+    pub(super) verify: Option<fn(&Pause<'_>)>,
+    /// Counted for `COPPICE_STRESS`, so relaxed.
+    pub(super) safepoints: AtomicU64,
+    created: Instant,
+}
+
+pub(crate) struct Collector {
+    pub id: HeapId,
+    pub settings: Settings,
+    pub space: Space,
+    pub remembered: Remembered,
+    pub roots: Roots,
+    pub weak: WeakTables,
+    pub mark: GlobalMark,
+    pub threads: Threads,
+    pub pacing: Pacing,
+    pub diagnostics: Diagnostics,
+    /// Descriptors made at run time.
+    #[expect(clippy::vec_box, reason = "headers point at the descriptors")]
+    pub types: Mutex<Vec<Box<TypeDescriptor>>>,
+    pub(super) this: Weak<Self>,
+}
+
+impl Collector {
+    pub fn new(
+        settings: Settings,
+        tagging: Tagging,
+        journal: Journal,
+        verify: fn(&Pause<'_>),
+    ) -> io::Result<Arc<Self>> {
+        let (id, space) = (HeapId::fresh(), Space::new(&settings, tagging)?);
+        let mark = GlobalMark::new(&space)?;
+        let collector = Arc::new_cyclic(|this| Self {
+            id,
+            remembered: Remembered::new(space.memory.limit()),
+            roots: Roots::new(id, space.memory.regions),
+            weak: WeakTables::default(),
+            mark,
+            threads: Threads {
+                world: World::new(),
+                fork_gate: Gate::default(),
+                gang: Gang::new(settings.threads),
+                background: Background::new(),
+                finalizer: Finalizer::new(&settings, Weak::clone(this)),
+            },
+            pacing: Pacing {
+                external: Arc::default(),
+                policy: Mutex::new(Policy::new(&settings, space.memory.limit())),
+                meters: Meters::default(),
+                debt: Debt::default(),
+                last_resorts: AtomicU64::new(0),
+                least_external: Default::default(),
+            },
+            diagnostics: Diagnostics {
+                history: History::new(journal),
+                profiler: Profiler::new(id, &settings),
+                exhaustion: Exhaustion::default(),
+                verify: settings.verify.then_some(verify),
+                safepoints: AtomicU64::new(0),
+                created: Instant::now(),
+            },
+            types: Mutex::default(),
+            this: this.clone(),
+            space,
+            settings,
+        });
+        collector.replan();
+        Ok(collector)
+    }
+
+    pub fn share(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a collector is only reached through its `Arc`")
+    }
+
+    pub fn age(&self) -> Duration {
+        self.diagnostics.created.elapsed()
+    }
+
+    #[inline]
+    pub fn is_large(&self, size: usize) -> bool {
+        size > self.space.memory.regions.max_small()
+    }
+
+    pub(super) fn marking(&self) -> Marking<'_> {
+        let Self { mark, space, roots, weak, remembered, .. } = self;
+        Marking { state: mark, space, roots, weak, backlog: &remembered.backlog }
+    }
+
+    pub fn register(&self, name: String) -> Arc<MutatorThread> {
+        let _no_fork = self.threads.fork_gate.pass();
+        let new = || MutatorState::new(self.id, &self.space.memory, Sampler::new(&self.diagnostics.profiler));
+        let thread = self.threads.world.register(name, new);
+        thread.take_over();
+        if self.settings.stress != 0 {
+            thread.request_poll();
+        }
+        thread
+    }
+
+    pub fn write_profile(&self, out: &mut dyn io::Write) -> io::Result<()> {
+        self.diagnostics.profiler.write(self.age(), self.threads.fork_gate.pass(), out)
+    }
+
+    /// Ends the heap's threads and drops the values that its objects own. No thread may enter again.
+    pub fn shut_down(&self) {
+        let Threads { world, gang, background, finalizer, .. } = &self.threads;
+        threads::shut_down(&finalizer.executor, &background.thread, gang, || {
+            world.for_each(|thread| {
+                // SAFETY: the last handle is gone and the heap's other threads have ended. If this is the marker,
+                // it holds no borrow of its record while it runs the embedder's code.
+                let mut local = std::mem::take(unsafe { thread.local() });
+                self.weak.watches.adopt(&mut local.watched);
+            });
+            // SAFETY: as above, and a `Pinned` lends out only values that need no drop.
+            finalizer.drop_later(unsafe { self.weak.watches.take_all_values() });
+        });
+    }
+
+    /// Exact in a pause. Beside other threads, the three counts that it starts from may be a moment apart.
+    pub(super) fn space_sizes(&self) -> SpaceSizes {
+        let (memory, regions) = (&self.space.memory, self.space.memory.regions);
+        let young = self.space.nursery.regions();
+        let small = young.into_iter().filter(|&region| !regions.state(region).any(State::LARGE)).count();
+        let (large, used) = (memory.large(), memory.used());
+        let large = large.min(used);
+        let nursery = (small * regions.size()).min(used - large);
+        SpaceSizes { nursery, old: used - large - nursery, large }
+    }
+
+    pub fn stats(&self) -> HeapStats {
+        let (space, _no_fork) = (&self.space, self.threads.fork_gate.pass());
+        let (spaces, committed) = (self.space_sizes(), space.memory.committed());
+        let (target, live) = self.pacing.meters.target_and_live();
+        let bitmaps = space.memory.bitmaps().len() * (committed / BLOCK) * size_of::<u64>();
+        HeapStats {
+            allocated: self.pacing.meters.clock(),
+            used: spaces.total(),
+            spaces,
+            committed,
+            limit: space.memory.limit(),
+            target,
+            live,
+            free_list_bytes: space.old.hole_bytes(),
+            dark_matter: space.old.dark_matter(),
+            side_tables: bitmaps + space.memory.regions.table_bytes(committed) + space.remembered.bytes(),
+            external: self.pacing.external.outstanding(),
+            marking: self.mark.is_running(),
+            ..self.diagnostics.history.totals()
+        }
+    }
+}

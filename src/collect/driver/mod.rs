@@ -1,0 +1,27 @@
+//! What makes the parts into a collector: it owns them, stops the world, and runs each when the policy says so.
+//!
+//! Only this folder sees a whole [`Collector`]. Its functions that take an [`Inside`] may be safepoints.
+
+mod allocation;
+mod background;
+mod collector;
+mod exhaustion;
+mod finalizer;
+mod fork;
+mod halt;
+mod inside;
+mod low_memory;
+mod pause;
+mod policy;
+mod requests;
+mod safepoint;
+mod scavenge;
+mod slices;
+mod stress;
+
+pub(crate) use collector::Collector;
+pub(crate) use fork::Frozen;
+pub(crate) use halt::Halt;
+pub(crate) use inside::Inside;
+pub(crate) use pause::Pause;
+pub(crate) use policy::ExternalBytes;

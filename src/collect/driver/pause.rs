@@ -1,0 +1,148 @@
+//! What every pause does: stop the world, take what the threads have gathered, and report.
+
+use std::time::Instant;
+
+use tracing::field::Empty;
+
+use super::finalizer::enqueue;
+use super::safepoint::try_stop;
+use super::{Collector, Inside};
+use crate::collect::mark::Grey;
+use crate::collect::mutator::{MutatorState, MutatorThread, release_reserved};
+use crate::collect::roots::{RootScope, RootSet, StoppedStack};
+use crate::collect::weak::Aftermath;
+use crate::object::Slot;
+use crate::observe::{PausePhase, PauseRecord};
+use crate::stats::{Cause, CollectionKind, CollectionStats};
+use crate::sync::AbortOnPanic;
+use crate::threads::Stopped;
+
+/// Proof that no other thread is in the heap, that every region can be walked, and that no thread has roots or
+/// watches to itself.
+pub(crate) struct StoppedWorld<'a> {
+    gc: &'a Collector,
+    stopped: Stopped<'a, MutatorState>,
+}
+
+impl<'a> StoppedWorld<'a> {
+    pub(super) fn new(gc: &'a Collector, stopped: Stopped<'a, MutatorState>) -> Self {
+        let world = Self { gc, stopped };
+        for thread in world.threads() {
+            thread.retire_tlh(&gc.pacing.meters);
+            // SAFETY: the thread is stopped, or is this one.
+            let local = unsafe { thread.local() };
+            gc.roots.adopt(&mut local.roots);
+            gc.weak.watches.adopt(&mut local.watched);
+        }
+        gc.space.nursery.seal();
+        world
+    }
+
+    pub(super) fn threads(&self) -> impl Iterator<Item = &MutatorThread> {
+        self.stopped.threads()
+    }
+
+    pub(super) fn stacks(&self) -> impl Iterator<Item = StoppedStack<'_>> {
+        // SAFETY: the results borrow this.
+        self.threads().map(|thread| unsafe { thread.stopped_stack() })
+    }
+
+    /// `ambiguous` are further words to treat conservatively.
+    pub fn gather_roots(&self, scope: RootScope, ambiguous: &[Slot]) -> RootSet {
+        self.gc.roots.gather(&self.gc.space, self.stacks(), scope, ambiguous)
+    }
+}
+
+/// A collection that has stopped the world, and the record of what it does.
+pub(crate) struct Pause<'a> {
+    pub gc: &'a Collector,
+    pub(super) leader: Inside<'a>,
+    pub(super) record: PauseRecord,
+    pub world: StoppedWorld<'a>,
+}
+
+impl Pause<'_> {
+    /// Takes what the threads' barriers have gathered, the leader's included, and their reserved regions.
+    pub(super) fn take_from_threads(&self) {
+        let gc = self.gc;
+        for thread in self.world.threads() {
+            // SAFETY: this thread leads the pause.
+            let local = unsafe { thread.local() };
+            gc.remembered.log.adopt(&mut local.log);
+            if !local.snapshot.is_empty() {
+                gc.mark.push_grey([Grey::Objects(std::mem::take(&mut local.snapshot))]);
+            }
+            release_reserved(&gc.space.memory, &mut local.reserved);
+        }
+    }
+
+    /// Acts on what a collection has found dead. The heap must be fit for stores.
+    pub(super) fn deliver(&mut self, aftermath: Aftermath) {
+        self.record.stats.references.merge(&aftermath.stats);
+        self.record.stats.reference_steps += aftermath.steps;
+        self.gc.threads.finalizer.drop_later(aftermath.drops);
+        enqueue(self.leader, aftermath.to_enqueue);
+        self.gc.threads.finalizer.finalize_later(aftermath.finalizations);
+    }
+
+    fn verify(&mut self) {
+        if let Some(verify) = self.gc.diagnostics.verify {
+            // The leader has stored to objects if it enqueued references.
+            self.take_from_threads();
+            let before = Instant::now();
+            verify(self);
+            // Checking must not change what the policy decides.
+            self.record.leave_out(before.elapsed());
+        }
+    }
+}
+
+/// Leads a pause that runs `body`. If another thread is ahead, it sits that pause out and returns false, and the
+/// caller should think again.
+pub(super) fn lead(
+    inside: Inside<'_>,
+    kind: CollectionKind,
+    cause: Cause,
+    body: impl FnOnce(&mut Pause<'_>),
+) -> bool {
+    let (gc, requested) = (inside.gc, Instant::now());
+    let Some(stopped) = try_stop(inside) else { return false };
+    let stats = AbortOnPanic::run(|| {
+        let mut record = PauseRecord::start(CollectionStats::new(kind, cause));
+        let span = tracing::info_span!("pause", id = Empty, kind = Empty, %cause).entered();
+        record.begin(PausePhase::Roots);
+        record.stats.time_to_safepoint = record.started() - requested;
+        record.stats.spaces_before = gc.space_sizes();
+        record.stats.used_before = record.stats.spaces_before.total();
+        let mut pause = Pause { gc, leader: inside, record, world: StoppedWorld::new(gc, stopped) };
+        // SAFETY: this thread leads the pause.
+        pause.world.threads().for_each(|thread| unsafe { thread.local() }.tlh_size /= 4);
+        pause.take_from_threads();
+        pause.verify();
+
+        body(&mut pause);
+        pause.record.begin(PausePhase::Finish);
+        gc.replan();
+
+        let stats = &mut pause.record.stats;
+        stats.spaces_after = gc.space_sizes();
+        stats.used_after = stats.spaces_after.total();
+        stats.committed = gc.space.memory.committed();
+        (stats.target, stats.live) = gc.pacing.meters.target_and_live();
+        stats.allocated = gc.pacing.meters.clock();
+        pause.record.end_phase();
+        let stats = &mut pause.record.stats;
+        stats.at = gc.age();
+        gc.diagnostics.history.record(stats);
+        span.record("id", stats.id).record("kind", tracing::field::debug(stats.kind));
+        pause.verify();
+        pause.record.stats
+    });
+    gc.wake_background();
+    // From outside the heap, so that a slow listener holds up no other thread.
+    if let Some(announce) = gc.diagnostics.history.announcement(&stats) {
+        let no_fork = gc.threads.fork_gate.pass();
+        inside.outside(|| announce(no_fork));
+    }
+    true
+}

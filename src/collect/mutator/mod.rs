@@ -1,0 +1,16 @@
+//! What a thread does in the heap between two safepoints. Nothing here can pause, or move an object.
+//!
+//! Each job has a small view, which names the parts of the heap that it may touch.
+
+mod allocate;
+mod barrier;
+mod handles;
+mod meters;
+mod thread;
+
+pub use allocate::AllocError;
+pub(super) use allocate::{Allocator, release_reserved};
+pub(crate) use barrier::Barrier;
+pub(crate) use handles::Handles;
+pub(super) use meters::Meters;
+pub(crate) use thread::{MutatorState, MutatorThread, Running};

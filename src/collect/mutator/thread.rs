@@ -1,0 +1,199 @@
+//! What the collector keeps for each thread.
+
+use std::cell::{Cell, UnsafeCell};
+use std::marker::PhantomData;
+
+use super::Meters;
+use crate::collect::remembered::LogBuffer;
+use crate::collect::roots::{Frames, RootBuffer, StoppedStack};
+use crate::collect::weak::Watch;
+use crate::heap_id::HeapId;
+use crate::object::{ObjectRef, Span};
+use crate::observe::Sampler;
+use crate::space::{Bitmap, Memory, Regions, Tlh};
+use crate::sync::{AtomicBool, Child, Mutex, ThreadId, current_thread};
+use crate::threads::Thread;
+
+pub(crate) type MutatorThread = Thread<MutatorState>;
+
+/// What a thread has gathered since the last pause, which takes it all.
+#[derive(Default)]
+pub(crate) struct Local {
+    pub log: LogBuffer,
+    /// Overwritten references that the running mark may not have reached.
+    pub snapshot: Vec<ObjectRef>,
+    pub roots: RootBuffer,
+    pub watched: Vec<Watch>,
+    /// What the registers and the native stack held when the thread last stopped, of words that lie in the
+    /// heap. A copy, since a blocked thread goes on using its stack.
+    pub stack_words: Vec<usize>,
+    /// Zeroed, armed regions that `reserve` set aside for a large object.
+    pub reserved: Span,
+    /// The size of an allocation that failed, for the next safepoint to make room for.
+    pub failed: Option<usize>,
+    /// That failure went to the program as out of memory.
+    pub ran_out: bool,
+    /// Bytes taken from the heap and not yet paid for in collector work.
+    pub unpaid: usize,
+    /// Doubles with each refill and halves at each pause, so that a quiet thread holds little.
+    pub tlh_size: usize,
+}
+
+/// The fast paths use only the first three words, whose places `raw::fast_paths` publishes.
+#[repr(C)]
+pub(crate) struct MutatorState {
+    pub tlh: Tlh,
+    pub log_bits: Bitmap,
+    frames: Frames,
+    /// Where the part of the native stack that is scanned conservatively ends. Zero if none is.
+    stack_base: Cell<usize>,
+    pub heap: HeapId,
+    pub regions: Regions,
+    /// Set on entering, cleared by the idle detector. A hint, so always relaxed.
+    pub entered: AtomicBool,
+    /// The thread that last registered with the record.
+    owner: Mutex<Option<ThreadId>>,
+    local: UnsafeCell<Local>,
+    pub sampler: Sampler,
+}
+
+// SAFETY: the cells belong to the thread while it runs and to the leader during a pause, and the
+// safepoint protocol orders each hand-over.
+unsafe impl Sync for MutatorState {}
+// SAFETY: dropping it follows none of its pointers, and a record changes threads only between stays.
+unsafe impl Send for MutatorState {}
+
+impl MutatorState {
+    pub fn new(heap: HeapId, memory: &Memory, sampler: Sampler) -> Self {
+        Self {
+            tlh: Tlh::default(),
+            log_bits: memory.log_bits,
+            frames: Frames::default(),
+            stack_base: Cell::new(0),
+            heap,
+            regions: memory.regions,
+            entered: AtomicBool::new(false),
+            owner: Mutex::default(),
+            local: UnsafeCell::default(),
+            sampler,
+        }
+    }
+
+    /// For the thread that has just registered with the record, which may be a departed one's.
+    pub fn take_over(&self) {
+        *self.owner.lock() = Some(current_thread());
+        self.sampler.forget_site();
+    }
+
+    /// # Safety
+    /// The caller has stopped the world, and keeps it so for as long as the result lives.
+    pub unsafe fn stopped_stack(&self) -> StoppedStack<'_> {
+        // SAFETY: the caller's promise.
+        unsafe { StoppedStack::new(&self.frames, &self.local().stack_words) }
+    }
+
+    /// Leaves all of a stopped thread's TLH walkable.
+    pub fn retire_tlh(&self, meters: &Meters) {
+        self.sampler.reveal(&self.tlh);
+        meters.refund(self.tlh.remaining());
+        // SAFETY: the span is empty.
+        unsafe { self.tlh.replace(Span::default()) };
+    }
+
+    /// # Safety
+    /// The caller is this thread while running, or leads a pause. It holds no other result of this call.
+    #[expect(clippy::mut_from_ref)]
+    #[inline(always)]
+    pub unsafe fn local(&self) -> &mut Local {
+        // SAFETY: the caller has exclusive access.
+        unsafe { &mut *self.local.get() }
+    }
+
+    /// If the thread is not the one that forked, forgets all that lay on its stack, which a new thread may reuse.
+    pub fn forget_if_vanished(&self, _: &Child) -> bool {
+        let vanished = *self.owner.lock() != Some(current_thread());
+        if vanished {
+            self.frames.forget();
+            self.stack_base.set(0);
+            self.sampler.forget_stack();
+            // SAFETY: no other thread exists.
+            let local = unsafe { self.local() };
+            (local.stack_words, local.failed, local.ran_out) = (Vec::new(), None, false);
+        }
+        vanished
+    }
+}
+
+impl AsRef<Frames> for MutatorState {
+    #[inline(always)]
+    fn as_ref(&self) -> &Frames {
+        &self.frames
+    }
+}
+
+/// The calling thread's own record, while it is in the heap.
+#[derive(Clone, Copy)]
+pub(crate) struct Running<'a>(&'a MutatorThread, PhantomData<*const ()>);
+
+impl std::ops::Deref for Running<'_> {
+    type Target = MutatorThread;
+
+    #[inline(always)]
+    fn deref(&self) -> &MutatorThread {
+        self.0
+    }
+}
+
+impl<'a> Running<'a> {
+    /// # Safety
+    /// The record is the caller's, and the result is used only while that thread is in the heap.
+    #[inline(always)]
+    pub unsafe fn new(thread: &'a MutatorThread) -> Self {
+        Self(thread, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn record(self) -> &'a MutatorThread {
+        self.0
+    }
+
+    /// Sets where conservative scanning of this thread's stack ends, or switches it off with zero. Returns
+    /// the previous setting.
+    ///
+    /// # Safety
+    /// At each safepoint until it is changed, `base` is in a caller's frame on the stack then in use.
+    pub unsafe fn set_stack_base(self, base: usize) -> usize {
+        if base == 0 {
+            self.with_local(|local| local.stack_words = Vec::new());
+        }
+        self.0.stack_base.replace(base)
+    }
+
+    pub fn stack_base(self) -> usize {
+        self.0.stack_base.get()
+    }
+
+    /// Called before anything that lets a pause run.
+    #[inline(always)]
+    pub fn save_stack(self) {
+        let (base, regions) = (self.0.stack_base.get(), &self.0.regions);
+        if base != 0 {
+            self.with_local(|Local { stack_words, .. }| {
+                stack_words.clear();
+                // SAFETY: `set_stack_base` demands it.
+                unsafe {
+                    crate::os::scan_stack(base, &mut |word| {
+                        stack_words.extend(regions.contain(word).map(|at| at.0))
+                    })
+                };
+            });
+        }
+    }
+
+    /// `use_local` must not reach a safepoint or call this again.
+    #[inline(always)]
+    pub fn with_local<R>(self, use_local: impl FnOnce(&mut Local) -> R) -> R {
+        // SAFETY: the thread is running, and the borrow ends with this call.
+        use_local(unsafe { self.0.local() })
+    }
+}

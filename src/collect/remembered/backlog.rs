@@ -1,0 +1,145 @@
+//! Old memory whose references no remembered set has seen. No partial collection runs while any is left.
+//!
+//! Regions promoted in place are most of it, and often die whole before anything is worth evacuating. So their
+//! scan is put off until the policy wants a partial collection, and is dropped with the sets that would need it.
+
+use crate::collect::trace::SlotRange;
+use crate::object::{Slot, Span};
+use crate::space::{Bitmap, Recorder, Space};
+use crate::sync::Mutex;
+
+/// Words of an array, and slots of a list, that are scanned at a time.
+const WORDS: usize = 8 << 10;
+const LISTED: usize = 1024;
+/// The work of scanning a piece, apart from its slots.
+pub(crate) const SCAN_WORK: usize = 256;
+
+pub(crate) enum Unscanned {
+    /// A region that was promoted in place.
+    Objects(Span),
+    Range(SlotRange),
+    /// Slots that a pause found changed. Adding them to the sets is slow, so pauses leave that to slices.
+    List(Vec<Slot>),
+}
+
+impl Unscanned {
+    /// Removes one slice's worth, unless that is all there is.
+    fn split(&mut self) -> Option<Self> {
+        match self {
+            Self::Range(range) => range.split_front(WORDS).map(Self::Range),
+            Self::List(slots) if slots.len() > LISTED => {
+                Some(Self::List(slots.split_off(slots.len() - LISTED)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Records its references, and returns the work done.
+    fn scan(self, finished_marks: Bitmap, mut recorder: Recorder<'_>) -> usize {
+        let mut slots = 0;
+        let mut record = |slot| {
+            slots += 1;
+            recorder.record_current(slot);
+        };
+        match self {
+            Self::Objects(span) => {
+                // SAFETY: objects tile each marked run of an old region, and only pauses fill the holes of this one.
+                let objects = finished_marks.runs(span, true).flat_map(|run| unsafe { run.objects() });
+                objects.for_each(|object| object.visit_slots(&mut record));
+            }
+            Self::Range(range) => range.visit(record),
+            Self::List(list) => {
+                for batch in list.chunks(32) {
+                    batch.iter().for_each(|slot| slot.address().prefetch());
+                    batch.iter().copied().for_each(&mut record);
+                }
+                // Each is a cache miss, unlike a slot of the others.
+                slots *= 4;
+            }
+        }
+        SCAN_WORK + slots / 4
+    }
+}
+
+#[derive(Default)]
+struct Queues {
+    /// What slices work on. A mark does not end while any is left.
+    due: Vec<Unscanned>,
+    /// Promoted regions whose scan is put off, oldest first.
+    deferred: Vec<Span>,
+    /// How many of those are older than the running mark, which records their live objects' references itself.
+    before_mark: usize,
+    /// Slices that are scanning a piece.
+    scanners: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Backlog(Mutex<Queues>);
+
+impl Backlog {
+    pub fn extend(&self, unscanned: impl IntoIterator<Item = Unscanned>) {
+        self.0.lock().due.extend(unscanned);
+    }
+
+    pub fn defer(&self, promoted: impl IntoIterator<Item = Span>) {
+        self.0.lock().deferred.extend(promoted);
+    }
+
+    pub fn deferred_bytes(&self) -> usize {
+        let deferred = &self.0.lock().deferred;
+        deferred.len() * deferred.first().map_or(0, |region| region.len())
+    }
+
+    /// Makes all that was put off due, and returns whether there was any.
+    pub fn schedule_deferred(&self) -> bool {
+        let Queues { due, deferred, before_mark, .. } = &mut *self.0.lock();
+        let any = !deferred.is_empty();
+        due.extend(deferred.drain(..).map(Unscanned::Objects));
+        *before_mark = 0;
+        any
+    }
+
+    /// Drops all that was put off. There may be no candidates, and no mark that will find some.
+    pub fn drop_deferred(&self) {
+        self.0.lock().deferred.clear();
+    }
+
+    /// For a full collection, which drops every remembered set.
+    pub fn clear(&self) {
+        *self.0.lock() = Queues::default();
+    }
+
+    pub fn start_mark(&self) {
+        let queues = &mut *self.0.lock();
+        queues.before_mark = queues.deferred.len();
+    }
+
+    pub fn end_mark(&self) {
+        let Queues { deferred, before_mark, .. } = &mut *self.0.lock();
+        deferred.drain(..std::mem::take(before_mark));
+    }
+
+    /// Whether anything is due, or is being scanned.
+    pub fn has_work(&self) -> bool {
+        let queues = self.0.lock();
+        !queues.due.is_empty() || queues.scanners != 0
+    }
+
+    /// Whether the remembered sets lack nothing. Only in a pause is that more than a hint.
+    pub fn is_empty(&self) -> bool {
+        let queues = self.0.lock();
+        queues.due.is_empty() && queues.deferred.is_empty()
+    }
+
+    /// Records the references in one piece of what is due. Returns the work done, if there was any.
+    pub fn scan_some(&self, space: &Space, marking: bool) -> Option<usize> {
+        let mut queues = self.0.lock();
+        let piece = queues.due.last_mut()?.split().or_else(|| queues.due.pop())?;
+        queues.scanners += 1;
+        drop(queues);
+        let recorder = Recorder::new(&space.remembered, &space.memory, true, marking);
+        let work = piece.scan(space.memory.finished_marks(), recorder);
+        self.0.lock().scanners -= 1;
+        Some(work)
+    }
+}

@@ -1,0 +1,178 @@
+//! The log that the write barrier feeds: the old slots that have changed since the last pause.
+//!
+//! Each old slot has a *log bit*, and is *armed* while that is set. The first store to an armed slot disarms it and
+//! lists it. The bits are the truth, so a list that grows too long is dropped, and rebuilt from them.
+
+use crate::collect::trace::SlotRange;
+use crate::object::{ObjectRef, Slot, WORD};
+use crate::space::{Memory, State, Usage};
+use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
+
+/// Entries that a thread logs for each look at shared state.
+pub(crate) const BATCH: usize = 256;
+
+/// What one thread has logged, or what pauses have taken from all.
+#[derive(Default)]
+pub(crate) struct LogBuffer {
+    /// Disarmed slots.
+    pub slots: Vec<Slot>,
+    /// Slots written in bulk, which stay armed.
+    pub ranges: Vec<SlotRange>,
+    /// Objects that were born old, and filled by initializing stores, which have no barrier.
+    pub born_old: Vec<ObjectRef>,
+}
+
+/// The old slots that may refer to young objects, all armed again.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub slots: Vec<Slot>,
+    pub ranges: Vec<SlotRange>,
+    /// Words of conservative objects.
+    pub ambiguous: Vec<Slot>,
+}
+
+impl Changes {
+    pub fn len(&self) -> usize {
+        self.slots.len() + self.ambiguous.len() + self.ranges.iter().map(SlotRange::len).sum::<usize>()
+    }
+}
+
+/// The counters are relaxed: they steer, or are read after the safepoint handshake.
+pub(crate) struct BarrierLog {
+    /// What pauses have taken from the threads or kept from before.
+    adopted: Mutex<LogBuffer>,
+    /// Work logged since the nursery was last emptied, in entries.
+    length: AtomicUsize,
+    /// The length that asks for a scavenge.
+    limit: AtomicUsize,
+    /// The most slots that one list holds, which bounds its memory when no safepoint comes.
+    capacity: usize,
+    /// Some disarmed slots are on no list.
+    overflowed: AtomicBool,
+    /// A conservative object has been allocated.
+    any_ambiguous: AtomicBool,
+}
+
+impl BarrierLog {
+    pub fn new(heap_limit: usize) -> Self {
+        Self {
+            adopted: Mutex::default(),
+            length: AtomicUsize::new(0),
+            limit: AtomicUsize::new(0),
+            capacity: heap_limit / 32 / WORD,
+            overflowed: AtomicBool::new(false),
+            any_ambiguous: AtomicBool::new(false),
+        }
+    }
+
+    pub fn is_long(&self) -> bool {
+        self.length.load(Ordering::Relaxed) >= self.limit.load(Ordering::Relaxed)
+    }
+
+    pub fn set_limit(&self, entries: usize) {
+        self.limit.store(entries.clamp(BATCH, self.capacity / 2), Ordering::Relaxed);
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed.load(Ordering::Relaxed)
+    }
+
+    /// Counts `entries` of work for the next scavenge, and returns whether that is now due.
+    pub fn lengthen(&self, entries: usize) -> bool {
+        self.length.fetch_add(entries, Ordering::Relaxed);
+        self.is_long()
+    }
+
+    /// Drops a thread's list of slots if it is too long.
+    pub fn bound(&self, buffer: &mut LogBuffer) {
+        if buffer.slots.len() > self.capacity || fault!(BarrierLog) {
+            self.overflowed.store(true, Ordering::Relaxed);
+            buffer.slots.clear();
+        }
+    }
+
+    /// Comes before the first conservative object.
+    pub fn expect_ambiguous_words(&self) {
+        self.any_ambiguous.store(true, Ordering::Relaxed);
+    }
+
+    /// Takes all that a stopped thread has logged.
+    pub fn adopt(&self, buffer: &mut LogBuffer) {
+        let adopted = &mut *self.adopted.lock();
+        // The longer list stays where it is.
+        if buffer.slots.len() > adopted.slots.len() {
+            std::mem::swap(&mut buffer.slots, &mut adopted.slots);
+        }
+        adopted.slots.append(&mut buffer.slots);
+        adopted.ranges.append(&mut buffer.ranges);
+        adopted.born_old.append(&mut buffer.born_old);
+    }
+
+    pub fn inspect<R>(&self, look: impl FnOnce(&LogBuffer) -> R) -> R {
+        look(&self.adopted.lock())
+    }
+
+    /// Empties the log, and arms its slots again. Only in a pause.
+    pub fn take(&self, memory: &Memory) -> Changes {
+        let LogBuffer { mut slots, mut ranges, born_old } = std::mem::take(&mut *self.adopted.lock());
+        self.length.store(0, Ordering::Relaxed);
+        if self.overflowed.swap(false, Ordering::Relaxed) {
+            rare!(LogRebuilt);
+            slots = disarmed_slots(memory);
+        }
+        // In a pass of its own, where the misses overlap and no atomic waits for a copy's stores.
+        for (index, slot) in slots.iter().enumerate() {
+            if let Some(later) = slots.get(index + 24) {
+                memory.log_bits.word_address(later.address()).prefetch();
+            }
+            memory.log_bits.set_alone(slot.address());
+        }
+        let is_ambiguous = |address| memory.regions.usage_at(address) == Usage::Conservative;
+        for object in born_old {
+            let range = match is_ambiguous(object.address()) {
+                // SAFETY: any word of a conservative object is as good as a slot.
+                true => unsafe { SlotRange::of_words(object.ambiguous_words()) },
+                false => SlotRange::of_object(object, |slot| slots.push(slot)),
+            };
+            ranges.extend((range.len() != 0).then_some(range));
+        }
+        let mut ambiguous = Vec::new();
+        if self.any_ambiguous.load(Ordering::Relaxed) {
+            ambiguous.extend(slots.extract_if(.., |slot| is_ambiguous(slot.address())));
+            for range in ranges.extract_if(.., |range| is_ambiguous(range.address())) {
+                range.visit(|word| ambiguous.extend(memory.regions.contain(word.load()).map(|_| word)));
+            }
+        }
+        Changes { slots, ranges, ambiguous }
+    }
+
+    /// Disarms `slots`, which refer to survivors, and keeps them for the next pause. They need no snapshot
+    /// value, since a mark never traces young objects. Returns whether that overflowed the log.
+    pub fn keep(&self, memory: &Memory, mut slots: Vec<Slot>) -> bool {
+        slots.retain(|&slot| memory.log_bits.disarm(slot).is_some());
+        let overflowed = slots.len() > self.capacity || fault!(BarrierLog);
+        self.overflowed.store(overflowed, Ordering::Relaxed);
+        self.adopted.lock().slots = if overflowed { Vec::new() } else { slots };
+        overflowed
+    }
+}
+
+/// Rebuilds an overflowed log. Every word of a valid old object is armed unless it is a logged slot.
+fn disarmed_slots(memory: &Memory) -> Vec<Slot> {
+    let (regions, marks) = (memory.regions, memory.finished_marks());
+    let mut slots = Vec::new();
+    let mut search = |valid| {
+        // SAFETY: only slots are ever disarmed.
+        slots.extend(memory.log_bits.runs(valid, false).flat_map(|run| unsafe { run.slots() }));
+    };
+    for region in memory.regions_with(State::OLD) {
+        let extent = regions.extent(region);
+        if !regions.state(region).any(State::LARGE) {
+            marks.runs(extent, true).for_each(&mut search);
+        // SAFETY: a marked large region starts with a valid object.
+        } else if marks.get(extent.start) && unsafe { ObjectRef::at(extent.start) }.descriptor().has_slots() {
+            search(extent);
+        }
+    }
+    slots
+}

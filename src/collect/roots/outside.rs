@@ -1,0 +1,31 @@
+//! Roots in the embedder's own memory.
+
+use crate::object::{Span, Tracer};
+use crate::sync::Mutex;
+
+/// Roots that the embedder keeps in its own memory, such as an interpreter's stack or its globals.
+///
+/// # Safety
+/// Each slot reported holds a valid reference to this heap, or a word that the collector ignores (see
+/// [`Slot`]). It stays where it is, and nobody else touches it, until the pause ends. So change such slots
+/// only from inside the heap.
+///
+/// Adding and removing a source are safe. So one that holds references must be kept from code that could add it
+/// to another heap, or remove it across a safepoint and add it again.
+pub unsafe trait RootSource: Send + Sync + 'static {
+    /// Reports every root. It is called in a pause, on any thread, perhaps several times. It must not use
+    /// the heap, or wait for a lock that a mutator may hold at a safepoint. A panic aborts the process.
+    fn trace(&self, tracer: &mut Tracer<'_>);
+
+    /// What [`inspect`](crate::inspect) calls these roots: by default, the name of the type. It is called under
+    /// the same rules as `trace`.
+    fn label(&self) -> &str {
+        std::any::type_name::<Self>()
+    }
+}
+
+/// Outside memory whose words are roots. It changes only from inside the heap, so never during a pause.
+pub(crate) struct RangeCell {
+    pub words: Mutex<Span>,
+    pub conservative: bool,
+}
