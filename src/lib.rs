@@ -71,6 +71,8 @@ mod threads;
 
 mod observe;
 
+mod policy;
+
 mod collect;
 
 pub mod inspect;

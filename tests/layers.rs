@@ -8,7 +8,7 @@ use regex_lite::Regex;
 
 const CRATE: &[&str] = &[
     "hooks", "sync", "os", "config", "stats", "output", "heap_id", "object", "space", "threads", "observe",
-    "collect", "inspect", "raw", "api",
+    "policy", "collect", "inspect", "raw", "api",
 ];
 
 const COLLECT: &[&str] =
@@ -70,4 +70,23 @@ fn no_two_parts_of_the_collector_import_each_other() {
     check_order("src/collect", "crate::collect::", COLLECT);
     assert!(imports("src/collect", "crate::collect::", "mark").contains("weak"));
     assert!(imports("src/collect", "crate::collect::", "full").contains("mark"));
+}
+
+#[test]
+fn the_policy_sees_only_plain_data() {
+    assert_eq!(Vec::from_iter(imports("src", "crate::", "policy")), ["config", "policy", "stats"]);
+    let forbidden = Regex::new(r"\b(Instant|SystemTime|unsafe|std::(sync|thread|env|fs))\b").unwrap();
+    for (path, _, code) in code(&source("src/policy"), 1) {
+        assert_eq!(forbidden.find(&code).map(|found| found.as_str()), None, "{path:?}");
+    }
+}
+
+#[test]
+fn only_the_driver_asks_the_policy() {
+    for part in COLLECT.iter().filter(|&&part| part != "driver") {
+        let path = Some(source("src/collect").join(part)).filter(|path| path.is_dir());
+        for (path, _, code) in code(&path.unwrap_or(source(&format!("src/collect/{part}.rs"))), 1) {
+            assert!(!code.contains("Policy") && !code.contains("Collector"), "{path:?}");
+        }
+    }
 }

@@ -127,8 +127,8 @@ pub(super) struct Full<'a> {
     pub gang: &'a Gang,
     /// Gathers all roots.
     pub roots: &'a dyn Fn() -> RootSet,
-    /// Soft references below this age are strong.
-    pub soft_age: usize,
+    /// Soft references that were last used before this time are weak.
+    pub soft_cutoff: u64,
     pub clock: u64,
 }
 
@@ -144,13 +144,13 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
 
     let RootSet { slots, pinned: pins } = (full.roots)();
     let mut pinned: Vec<_> = pins.objects().collect();
-    let (soft_age, watching) = (full.soft_age, AtomicBool::new(false));
+    let (soft_cutoff, watching) = (full.soft_cutoff, AtomicBool::new(false));
     // Relaxed: the gang's lock publishes it.
-    let make = || Marker::full(parts, Discovered::new(soft_age, watching.load(Ordering::Relaxed)));
+    let make = || Marker::full(parts, Discovered::new(soft_cutoff, watching.load(Ordering::Relaxed)));
     let mut crew = Crew::new(full.gang, &make);
     crew.leader.accept(Grey::Objects(slots.iter().filter_map(|slot| regions.decode(slot.load())).collect()));
     let places = [weak.watches.old_places(), vec![Place::Nursery]].concat();
-    let mut references = References::new(places, true);
+    let mut references = References::new(places);
     record.begin(PausePhase::Mark);
     crew.drain();
     record.begin(PausePhase::References);

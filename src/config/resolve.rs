@@ -27,6 +27,8 @@ pub(crate) struct Settings {
     pub pause_target: Duration,
     pub region_size: usize,
     pub tlh_size: usize,
+    /// If not, `tlh_size` is for one thread, and the policy adapts it.
+    pub tlh_is_fixed: bool,
     pub huge_pages: bool,
     pub pretouch: bool,
     pub log: bool,
@@ -110,6 +112,7 @@ fn settings(
         || default_region(max_heap).max(tlh_need.map_or(0, |need| need.bytes)),
         |need| need.bytes,
     );
+    let tlh_is_fixed = tlh.is_some();
     let tlh_size = tlh.map_or((region_size / 2).min(64 * K), |given| given.value);
     let profile = diagnostic(input, &table::PROFILE)?;
     Ok(Settings {
@@ -124,6 +127,7 @@ fn settings(
         pause_target: input.value(&table::PAUSE_TARGET)?.unwrap_or(Duration::from_millis(5)),
         region_size,
         tlh_size,
+        tlh_is_fixed,
         huge_pages: input.value(&table::HUGE_PAGES)?.unwrap_or(true),
         pretouch: pretouch.is_some(),
         log: input.value(&table::LOG)?.unwrap_or(false),

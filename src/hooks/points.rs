@@ -58,6 +58,7 @@ points! {
         EphemeronWoken: "an ephemeron's key was reached after the ephemeron",
         CompactedAroundPins: "a compaction left a region in place for its pinned objects",
         CompactedInLanes: "a compaction ran in several lanes",
+        OverMemoryBound: "a mutator collected to keep the heap within the memory bound",
         LastResort: "a full collection cleared all soft references for want of room",
         WaitedForFinalizers: "a mutator let the finalizers catch up",
         PagesReturned: "free pages went back to the system",

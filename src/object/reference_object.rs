@@ -66,7 +66,7 @@ impl ReferenceObject {
         self.field(4)
     }
 
-    /// A soft reference's age, or a weak map entry's hash. Not a slot, and always relaxed.
+    /// When a soft reference was last used, or a weak map entry's hash. Not a slot, and always relaxed.
     #[inline]
     pub fn number<'a>(self) -> &'a AtomicUsize {
         self.field(5).atomic()

@@ -1,5 +1,6 @@
 //! Everything that depends on the operating system or the processor.
 
+mod cpu_time;
 #[cfg_attr(windows, path = "mapping_windows.rs")]
 mod mapping;
 mod memory_limit;
@@ -10,6 +11,7 @@ use std::fmt::Arguments;
 use std::io::Write;
 use std::ops::Range;
 
+pub(crate) use cpu_time::CpuTimer;
 pub(crate) use mapping::Mapping;
 pub(crate) use memory_limit::memory_limit;
 pub(crate) use stack::{CAN_SCAN_STACK, scan_stack};

@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use crate::stats::{
-    Cause, CollectionKind, CollectionStats, CompactGroupStats, PhaseTimes, ReferenceStats, ScavengerStats,
-    SpaceSizes,
+    Cause, CollectionKind, CollectionStats, CompactGroupStats, LongPause, PhaseTimes, ReferenceStats,
+    ScavengerStats, SpaceSizes,
 };
 
 const VERSION: u32 = 1;
@@ -25,6 +25,7 @@ struct Line<'a> {
     at_us: u128,
     pause_us: u128,
     pause_target_us: u128,
+    long_pause: Option<LongPause>,
     time_to_safepoint_us: u128,
     #[serde(serialize_with = "by_name")]
     phases_us: PhaseTimes,
@@ -68,6 +69,7 @@ pub(super) fn write_line(
         at_us: pause.at.as_micros(),
         pause_us: pause.pause.as_micros(),
         pause_target_us: pause_target.as_micros(),
+        long_pause: pause.long_pause,
         time_to_safepoint_us: pause.time_to_safepoint.as_micros(),
         phases_us: pause.phases,
         used_before: pause.used_before,

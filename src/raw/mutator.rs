@@ -300,7 +300,9 @@ impl RawMutator {
 
     /// See [`Heap::idle`](crate::Heap::idle).
     pub fn idle(&mut self, deadline: Instant) -> bool {
-        self.0.donate(deadline)
+        let more = self.0.donate(deadline);
+        self.0.thread.entered.store(true, Ordering::Relaxed);
+        more
     }
 }
 

@@ -109,7 +109,16 @@ impl RawMutator {
         {
             slot.store(self.word(object));
         }
+        if descriptor.special == Special::Soft {
+            self.note_use(reference);
+        }
         Ok(reference.object())
+    }
+
+    #[inline]
+    fn note_use(&self, soft: ReferenceObject) {
+        // Relaxed: it only steers.
+        soft.number().store(self.inside().gc.pacing.meters.soft_clock() as usize, Ordering::Relaxed);
     }
 
     /// Allocates a reference object. If it is still reachable when a collection clears it, it is added to
@@ -139,7 +148,7 @@ impl RawMutator {
         let reference = unsafe { ReferenceObject::new(reference) };
         match reference.kind() {
             Special::Phantom => return None,
-            Special::Soft => reference.number().store(0, Ordering::Relaxed),
+            Special::Soft => self.note_use(reference),
             _ => {}
         }
         self.inside().stores().read_weak(reference.referent())

@@ -26,6 +26,8 @@ pub(crate) struct Memory {
     /// Bytes of regions that hold large objects. Only reported, so always relaxed.
     large: AtomicUsize,
     limit: usize,
+    /// The most bytes that taking a run leaves committed. A hint, so always relaxed.
+    retained: AtomicUsize,
     poison: bool,
     heap: Mapping,
     tables: Mapping,
@@ -73,6 +75,7 @@ impl Memory {
             pool: Mutex::new(RegionPool::new(limit / size, count, warm / size)),
             large: AtomicUsize::new(0),
             limit,
+            retained: AtomicUsize::new(limit),
             poison: settings.verify,
             heap,
             tables,
@@ -142,6 +145,10 @@ impl Memory {
         self.limit
     }
 
+    pub fn set_retained(&self, bytes: usize) {
+        self.retained.store(bytes.min(self.limit), Ordering::Relaxed);
+    }
+
     pub fn used(&self) -> usize {
         self.pool.lock().used() * self.regions.size()
     }
@@ -189,7 +196,8 @@ impl Memory {
         fault!(Commit, return None);
         let count = bytes.div_ceil(self.regions.size());
         let first = self.pool.lock().take_run(count)?;
-        while self.trim(self.limit) {}
+        // The run may be cold, however many warm regions lie scattered.
+        while self.trim(self.retained.load(Ordering::Relaxed)) {}
         self.make_usable(Span::new(self.regions.span(first).start, count * self.regions.size()))
     }
 

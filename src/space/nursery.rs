@@ -1,6 +1,6 @@
 //! The nursery's allocate space: the young regions, and the one that is being cut into TLHs.
 
-use super::{Memory, RegionIndex, State};
+use super::{Memory, RegionIndex, Regions, State};
 use crate::object::{Span, fill};
 use crate::sync::{AtomicUsize, Mutex, Ordering};
 
@@ -10,6 +10,17 @@ struct Young {
     regions: Vec<RegionIndex>,
     /// What is left of the newest region.
     open: Span,
+    /// The size of all of them, and of those that hold small objects.
+    bytes: usize,
+    small_bytes: usize,
+}
+
+impl Young {
+    fn add(&mut self, regions: Regions, region: RegionIndex) {
+        self.regions.push(region);
+        self.bytes += regions.extent(region).len();
+        self.small_bytes += if regions.state(region).any(State::LARGE) { 0 } else { regions.size() };
+    }
 }
 
 #[derive(Default)]
@@ -26,7 +37,7 @@ impl Nursery {
         let mut young = self.young.lock();
         if young.open.len() < min {
             let region = memory.take_region(State::YOUNG, self.spare.load(Ordering::Relaxed))?;
-            young.regions.push(region);
+            young.add(memory.regions, region);
             // SAFETY: nobody was given the open part.
             unsafe { fill(std::mem::replace(&mut young.open, memory.regions.span(region))) };
         }
@@ -37,8 +48,8 @@ impl Nursery {
         self.spare.store(bytes, Ordering::Relaxed);
     }
 
-    pub fn add(&self, region: RegionIndex) {
-        self.young.lock().regions.push(region);
+    pub fn add(&self, regions: Regions, region: RegionIndex) {
+        self.young.lock().add(regions, region);
     }
 
     /// Makes the open region walkable, and keeps it open. Only in a pause.
@@ -50,6 +61,16 @@ impl Nursery {
     /// Bytes of its regions that nobody has been given.
     pub fn unused(&self) -> usize {
         self.young.lock().open.len()
+    }
+
+    /// Bytes of its regions.
+    pub fn bytes(&self) -> usize {
+        self.young.lock().bytes
+    }
+
+    /// Bytes of those that hold small objects.
+    pub fn small_bytes(&self) -> usize {
+        self.young.lock().small_bytes
     }
 
     pub fn regions(&self) -> Vec<RegionIndex> {

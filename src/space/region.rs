@@ -110,8 +110,8 @@ pub(crate) struct RegionInfo {
     link: AtomicU32,
     /// Which worker may forward its objects without atomics, while it is in a collection set.
     pub bias: Bias,
-    /// Objects that the running probe has found in it.
-    probed: AtomicU32,
+    /// Whether the running probe has found an object in it.
+    probed: AtomicU8,
     /// Its compact group, while it is in a collection set.
     group: AtomicU8,
     usage: AtomicU8,
@@ -145,12 +145,12 @@ impl RegionInfo {
     }
 
     #[inline(always)]
-    pub fn count_probed(&self, objects: usize) {
-        self.probed.store(self.probed.load(Ordering::Relaxed) + objects as u32, Ordering::Relaxed);
+    pub fn set_probed(&self) {
+        self.probed.store(1, Ordering::Relaxed);
     }
 
-    pub fn take_probed(&self) -> usize {
-        self.probed.swap(0, Ordering::Relaxed) as usize
+    pub fn take_probed(&self) -> bool {
+        self.probed.swap(0, Ordering::Relaxed) != 0
     }
 
     #[inline]

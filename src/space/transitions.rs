@@ -33,7 +33,7 @@ pub(crate) enum Valid<'a> {
 impl Space {
     /// Makes `extent`, which was just taken, the home of a young large object.
     pub fn new_young_large(&self, extent: Span) {
-        self.nursery.add(self.new_large(extent, State::YOUNG, Usage::Unmovable));
+        self.nursery.add(self.memory.regions, self.new_large(extent, State::YOUNG, Usage::Unmovable));
     }
 
     /// The same for one that is born old, and black if a mark is running. Its log bits must be set already.
@@ -94,7 +94,7 @@ impl Space {
         }
         abandon(rest);
         self.memory.regions.set_state(region, State::YOUNG);
-        self.nursery.add(region);
+        self.nursery.add(self.memory.regions, region);
     }
 
     /// Makes a young region, or one of a collection set, old where it is. Its objects are black if a mark is

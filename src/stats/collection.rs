@@ -29,7 +29,7 @@ pub enum Cause {
     BarrierLog,
     /// A global mark ran out of work.
     MarkComplete,
-    /// The heap is near its limit.
+    /// The heap is near its limit, or is over its soft limit or the memory bound.
     LowMemory,
     /// The program has gone idle.
     Idle,
@@ -37,11 +37,29 @@ pub enum Cause {
     Explicit,
     /// `COPPICE_STRESS` asked.
     Stress,
+    /// Time has passed since the last mark, and the program has not brought on another.
+    Periodic,
+}
+
+/// Why a pause took longer than `COPPICE_PAUSE_TARGET`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "diagnostics", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum LongPause {
+    /// A shorter one would have let the heap pass its memory bound or its limit, which outrank the target.
+    MemoryBound,
+    /// The embedder asked for this kind of collection, or the settings left no quicker way.
+    Requested,
+    /// Most of it went to reading roots, which no plan can put off.
+    Roots,
+    /// It was planned to fit. Its work was slower than the last few pauses', or the host ran something else.
+    Unforeseen,
 }
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
+            Self::Periodic => "Periodic",
             Self::AllocationFailure => "Allocation Failure",
             Self::BarrierLog => "Barrier Log",
             Self::MarkComplete => "Mark Complete",
@@ -67,6 +85,8 @@ pub struct CollectionStats {
     pub at: Duration,
     /// From the last thread's stop to the resumption.
     pub pause: Duration,
+    /// Why `pause` is over the target, if it is.
+    pub long_pause: Option<LongPause>,
     /// From the request to the last thread's stop.
     pub time_to_safepoint: Duration,
     /// The parts of `pause`.
@@ -118,6 +138,7 @@ impl CollectionStats {
             cause,
             at: Duration::ZERO,
             pause: Duration::ZERO,
+            long_pause: None,
             time_to_safepoint: Duration::ZERO,
             phases: PhaseTimes::default(),
             used_before: 0,

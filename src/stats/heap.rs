@@ -34,7 +34,7 @@ pub struct HeapStats {
     pub references: ReferenceStats,
     /// The latest pause.
     pub last: Option<CollectionStats>,
-    /// Bytes ever handed to mutators, counted a TLH at a time.
+    /// Bytes ever handed to mutators, counted a TLH at a time. It never falls.
     pub allocated: u64,
     /// Bytes of regions in use.
     pub used: usize,

@@ -14,7 +14,7 @@ mod spaces;
 
 pub use allocation::SiteStats;
 pub(crate) use allocation::{SiteName, StackStats};
-pub use collection::{Cause, CollectionKind, CollectionStats};
+pub use collection::{Cause, CollectionKind, CollectionStats, LongPause};
 pub use compact_group::{CompactGroupStats, CopyStats};
 pub use heap::HeapStats;
 pub use histogram::PauseHistogram;

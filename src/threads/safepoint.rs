@@ -11,8 +11,8 @@
 //! ```
 //!
 //! The leader waits for exactly the threads that were `RUNNING` when it set `STOP`. A thread cannot enter
-//! while `STOP` is set. To stop at a safepoint is to leave and enter again. `POLL` is a thread's note to
-//! itself that its next safepoint has something to do, kept here so that a poll is one load.
+//! while `STOP` is set. To stop at a safepoint is to leave and enter again. `POLL` is a note to a
+//! thread that its next safepoint has something to do, kept here so that a poll is one load.
 
 use std::ops::Deref;
 use std::time::Duration;
@@ -69,12 +69,12 @@ impl<T> Thread<T> {
     }
 
     pub fn request_poll(&self) {
-        // Relaxed: only this thread reads the bit.
+        // Relaxed: it publishes nothing, and one that comes late only delays work.
         self.status.fetch_or(POLL, Ordering::Relaxed);
     }
 
     pub fn take_poll(&self) -> bool {
-        // Relaxed: only this thread reads the bit.
+        // Relaxed: as in `request_poll`.
         self.status.fetch_and(!POLL, Ordering::Relaxed) & POLL != 0
     }
 

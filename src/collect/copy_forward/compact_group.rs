@@ -93,7 +93,7 @@ impl CompactGroup {
         let reserved =
             space.old.reserve(&space.memory, self.index, size, if exact { size } else { usual })?;
         if let Some(region) = reserved.opened.filter(|_| self.index == SURVIVOR) {
-            space.nursery.add(region);
+            space.nursery.add(space.memory.regions, region);
         }
         Some(reserved.span)
     }

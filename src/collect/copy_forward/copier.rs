@@ -76,7 +76,7 @@ pub(super) struct Copier<'a> {
     pub grey: Vec<ObjectRef>,
     /// Only the failures and the bytes by age: the rest comes from the groups.
     pub stats: ScavengerStats,
-    /// Elements and roots looked at.
+    /// Elements of copies that it has looked at.
     pub slots_scanned: usize,
     discovered: Discovered,
 }
@@ -102,7 +102,7 @@ impl<'a> Copier<'a> {
             stats: ScavengerStats::default(),
             slots_scanned: 0,
             // Relaxed: the gang's lock published it.
-            discovered: Discovered::new(plan.soft_age, plan.watching.load(Ordering::Relaxed)),
+            discovered: Discovered::new(plan.soft_cutoff, plan.watching.load(Ordering::Relaxed)),
         }
     }
 

@@ -11,7 +11,7 @@ mod copy_cache;
 use copier::{Copier, Source, Task};
 
 use super::mark::{Grey, Marking};
-use super::remembered::{BarrierLog, Changes, Unscanned};
+use super::remembered::{Changes, Unscanned};
 use super::roots::{PauseRoots, RootSet};
 use super::trace::{SlotRange, points_to_young};
 use super::weak::{Aftermath, Liveness, PendingDrops, Place, References};
@@ -42,11 +42,11 @@ pub(super) struct Evacuation {
 #[derive(Default)]
 pub(super) struct Outcome {
     pub groups: [CompactGroupStats; GROUPS],
-    pub aged_bytes: usize,
-    /// Bytes that old space has gained from the nursery.
+    /// Bytes of young regions that became old, for the objects that stayed in them.
     pub grown: usize,
-    /// Slots looked at apart from the fields of the objects copied.
+    /// The work of the slots that led into the collection set, and the elements of the arrays in it.
     pub slots: usize,
+    pub elements: usize,
     pub aftermath: Aftermath,
 }
 
@@ -64,17 +64,16 @@ struct Plan<'a> {
     shade: bool,
     clock: u64,
     nursery_age: u64,
-    soft_age: usize,
+    soft_cutoff: u64,
     /// See [`References::process`].
     watching: AtomicBool,
     /// Numbers the workers. Relaxed: only distinctness matters.
     workers: AtomicU32,
 }
 
-/// Empties the nursery and `evacuation.old`. It refills `log` with the old slots that refer to survivors.
+/// Empties the nursery and `evacuation.old`. It refills the log with the old slots that refer to survivors.
 pub(super) fn evacuate(
     marking: Marking<'_>,
-    log: &BarrierLog,
     gang: &Gang,
     record: &mut PauseRecord,
     evacuation: Evacuation,
@@ -83,7 +82,7 @@ pub(super) fn evacuate(
     let Evacuation { old, roots, changes, tenure_age, survivor_bytes, fill_holes, clock, nursery_age } =
         evacuation;
     let RootSet { slots: mut roots, pinned } = roots;
-    let Marking { state: mark, space, weak, backlog, .. } = marking;
+    let Marking { state: mark, space, weak, remembered, .. } = marking;
     let (memory, regions) = (&space.memory, space.memory.regions);
     let shade = mark.is_running() && !old.is_empty();
     rare!(PartialDuringMark, shade);
@@ -100,7 +99,7 @@ pub(super) fn evacuate(
     roots.extend(grey_roots.slots());
     space.old.open_survivor_space(survivor_bytes.div_ceil(regions.size()));
 
-    let mut outcome = Outcome { slots: changes.len() + into_old.len(), ..Outcome::default() };
+    let mut outcome = Outcome { slots: roots.len() + changes.work() + into_old.len(), ..Outcome::default() };
     for &region in &old {
         outcome.groups[regions.info(region).group().min(GROUPS - 1)].collected_bytes += regions.size() as u64;
     }
@@ -116,7 +115,7 @@ pub(super) fn evacuate(
         shade,
         clock,
         nursery_age,
-        soft_age: mark.soft_age(),
+        soft_cutoff: mark.soft_cutoff(),
         watching: AtomicBool::new(false),
         workers: AtomicU32::new(0),
     };
@@ -126,7 +125,7 @@ pub(super) fn evacuate(
     seed(&mut crew.leader, &plan, changes.ranges);
     let places: Vec<_> =
         std::iter::once(Place::Nursery).chain(old.iter().copied().map(Place::Region)).collect();
-    let mut references = References::new(places.clone(), !old.is_empty());
+    let mut references = References::new(places.clone());
     crew.drain();
     record.begin(PausePhase::References);
     references.process(weak, marking.roots, &mut crew, &plan.watching);
@@ -146,10 +145,9 @@ pub(super) fn evacuate(
             total.merge(&group.finish(&plan));
         }
         scavenger.merge(&worker.stats);
-        outcome.aged_bytes += worker.stats.aged_bytes();
-        outcome.slots += worker.slots_scanned;
+        outcome.elements += worker.slots_scanned;
         if !worker.old_edges.is_empty() {
-            backlog.extend([Unscanned::List(worker.old_edges)]);
+            remembered.backlog.extend([Unscanned::List(worker.old_edges)]);
         }
         young_edges.append(&mut worker.young_edges);
         retained.append(&mut worker.retained);
@@ -163,10 +161,9 @@ pub(super) fn evacuate(
     space.old.close_survivor_space(memory);
     outcome.grown = leave_collection_set(&plan, &collection_set, retained);
     young_edges.extend(changes.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
-    scavenger.caused_remembered_set_overflow = log.keep(memory, young_edges);
+    scavenger.caused_remembered_set_overflow = remembered.log.keep(memory, young_edges);
     scavenger.tenure_age = plan.tenure_age;
     count_young(scavenger, &outcome.groups);
-    outcome.grown += scavenger.tenure_aggregate_bytes as usize;
     outcome.aftermath = Aftermath { drops, ..references.finish() };
     outcome
 }

@@ -7,16 +7,9 @@ use crate::collect::mutator::{AllocError, Allocator};
 use crate::object::{Address, ObjectRef, TypeDescriptor};
 
 fn allocator(inside: Inside<'_>) -> Allocator<'_> {
-    let Collector { space, pacing, remembered, mark, settings, .. } = inside.gc;
+    let Collector { space, pacing, remembered, mark, .. } = inside.gc;
     let (meters, log) = (&pacing.meters, &remembered.log);
-    Allocator {
-        thread: inside.thread,
-        space,
-        meters,
-        log,
-        marking: mark.is_running(),
-        tlh_size: settings.tlh_size,
-    }
+    Allocator { thread: inside.thread, space, meters, log, marking: mark.is_running() }
 }
 
 #[cold]
@@ -32,7 +25,11 @@ pub(super) fn allocate(
     inside.thread.sampler.sample(tlh, size, descriptor, caller, || {
         // The object may fit the part of the TLH that the sampler had hidden.
         let Some(address) = tlh.bump(size) else {
-            return charged(inside, size, |allocator| allocator.place(size, descriptor, zeroed));
+            let placed = charged(inside, size, |allocator| allocator.place(size, descriptor, zeroed));
+            if inside.gc.is_large(size) {
+                inside.gc.watch_old_space();
+            }
+            return placed;
         };
         if zeroed {
             // SAFETY: the TLH is this thread's.
@@ -63,6 +60,7 @@ pub(super) unsafe fn allocate_unmovable(
             .sample(&inside.thread.tlh, size, descriptor, caller, || charged(inside, size, create))?
     };
     inside.stores().initialized_old(object);
+    inside.gc.watch_old_space();
     Ok(object)
 }
 
@@ -88,7 +86,7 @@ fn charged<R>(
         return Err(fail(inside, size, error));
     };
     meters.advance_clock(taken);
-    inside.thread.with_local(|local| local.unpaid = taken);
+    inside.thread.with_local(|local| (local.unpaid, local.allocates) = (taken, true));
     charge(inside, taken);
     Ok(found)
 }
@@ -112,8 +110,8 @@ pub(super) fn charge_external(inside: Inside<'_>, bytes: usize) {
 fn charge(inside: Inside<'_>, bytes: usize) {
     if inside.gc.pacing.meters.charge(bytes) {
         inside.thread.request_poll();
-        inside.gc.watch_for_idleness();
     }
+    inside.gc.keep_time();
 }
 
 /// Sets regions aside for a large object of `size` bytes, and prepares them outside the heap, so that no

@@ -1,60 +1,21 @@
-//! The background thread, donated time, and shrinking the heap when the program is idle.
+//! Collecting on spare time: the background thread's, and what the embedder donates.
 
 use std::time::{Duration, Instant};
 
-use super::requests::{close_mark, scavenge, start_mark};
+use super::requests::close_mark;
 use super::safepoint::yield_to_pause;
-use super::scavenge::Request;
 use super::slices::{MAX_SLICE, Slice, slice};
-use super::{Collector, Inside, finalizer};
+use super::{Collector, Inside, errands, finalizer};
 use crate::collect::trace::CyclePhase;
-use crate::stats::Cause;
-use crate::sync::{Arc, Child, Mutex, Ordering};
-use crate::threads::Daemon;
+use crate::sync::{Arc, Child, Ordering};
 
-/// How often the thread looks for a free core while there is work, and for idleness while there is none.
+/// How often the thread looks for a free core while there is work. Without one, it does a slice of an overdue cycle
+/// this often, which takes under a tenth of a core.
 const BUSY_TICK: Duration = Duration::from_millis(2);
-const IDLE_TICK: Duration = Duration::from_millis(250);
-/// A program is idle if it allocates less than `QUIET_BYTES` for `QUIET_TIME`.
-const QUIET_TIME: Duration = Duration::from_secs(1);
-const QUIET_BYTES: u64 = 256 << 10;
-/// A smaller heap is not worth a thread to shrink it.
+/// With no thread, what a mutator gives to an overdue cycle at each look: 1% of the time between two.
+const OVERDUE_WORK: Duration = errands::TICK.checked_div(100).unwrap();
+/// A heap with no old data is not worth a thread to shrink it until it is this large.
 const MIN_TO_SHRINK: usize = 8 << 20;
-
-struct Idleness {
-    /// When the allocation clock last moved on, and where to.
-    since: Instant,
-    clock: u64,
-    /// Some thread has been in the heap since the last idle mark, so something may have died.
-    visited: bool,
-    /// The last idle mark's start, and the bytes then in use, until its shrinking is done.
-    running: Option<(Instant, usize)>,
-    /// Spaces out idle marks that find nothing, for a program that is only ticking over.
-    not_before: Instant,
-    misses: u32,
-}
-
-pub(super) struct Background {
-    pub thread: Daemon,
-    idleness: Mutex<Idleness>,
-}
-
-impl Background {
-    pub fn new() -> Self {
-        let now = Instant::now();
-        Self {
-            thread: Daemon::default(),
-            idleness: Mutex::new(Idleness {
-                since: now,
-                clock: 0,
-                visited: false,
-                running: None,
-                not_before: now,
-                misses: 0,
-            }),
-        }
-    }
-}
 
 impl Collector {
     /// Tells the thread of any work there is, starting it if need be.
@@ -64,21 +25,29 @@ impl Collector {
         }
     }
 
-    /// Starts the thread once the heap is large enough to be worth shrinking.
-    pub(super) fn watch_for_idleness(&self) {
-        if !self.threads.background.thread.has_started() && self.can_shrink() {
+    /// Starts the thread once the heap has anything that only time would collect.
+    pub(super) fn watch_old_space(&self) {
+        let memory = &self.space.memory;
+        let is_worth_it = || {
+            memory.used() > self.space.nursery.bytes()
+                || (!self.settings.pretouch && memory.committed() > MIN_TO_SHRINK)
+        };
+        if self.settings.concurrent && !self.threads.background.has_started() && is_worth_it() {
             self.signal_background();
         }
     }
 
-    fn can_shrink(&self) -> bool {
-        !self.settings.pretouch && self.space.memory.committed() > MIN_TO_SHRINK
+    /// Has the thread look around at once, if there is one.
+    pub(super) fn nudge_background(&self) {
+        if self.threads.background.has_started() {
+            self.signal_background();
+        }
     }
 
     fn signal_background(&self) {
         // Without the thread, allocation does all the work.
         if self.settings.concurrent {
-            self.threads.background.thread.signal("coppice-marker", || {
+            self.threads.background.signal("coppice-marker", || {
                 let gc = self.share();
                 move || gc.run_background()
             });
@@ -86,7 +55,7 @@ impl Collector {
     }
 
     pub(super) fn hold_background_for_fork(&self) -> impl FnOnce(&Child) {
-        let has_vanished = self.threads.background.thread.hold_for_fork();
+        let has_vanished = self.threads.background.hold_for_fork();
         move |child| {
             if has_vanished(child) {
                 // SAFETY: the thread owned the share that `signal_background` gave it, and the caller has another.
@@ -102,13 +71,30 @@ impl Collector {
         count
     }
 
+    /// Whether a cycle, or giving its pages back, has waited too long for a free core or for allocation.
+    fn is_overdue(&self) -> bool {
+        self.ask(|policy, heap| policy.is_overdue(heap))
+    }
+
     fn run_background(&self) {
         let thread = self.register("the background marker".to_owned());
         let mut nap = Duration::ZERO;
-        while self.threads.background.thread.sleep(nap) {
+        while self.threads.background.sleep(nap) {
+            let busy = self.busy_threads();
             // On a core that a mutator needs, this thread would be a pause of a whole time slice.
-            let has_a_core = self.busy_threads() < self.settings.cores;
-            let worked = has_a_core && {
+            let has_a_core = busy < self.settings.cores;
+            let (overdue, errand) = {
+                let _no_fork = self.threads.fork_gate.pass();
+                let idle = self.mark.phase() == CyclePhase::Idle;
+                (
+                    !has_a_core && self.is_overdue(),
+                    (busy != 0 && idle).then(|| self.find_errand(true, busy)).flatten(),
+                )
+            };
+            if errand.is_some() {
+                self.request_errand();
+            }
+            let worked = (has_a_core || overdue) && {
                 // SAFETY: the record is this thread's, and `inside` ends here.
                 let inside = unsafe { self.enter(&thread) };
                 let worked = chore(inside);
@@ -116,11 +102,13 @@ impl Collector {
                 inside.leave();
                 worked
             };
-            nap = match (worked, self.mark.phase()) {
-                (true, _) => Duration::ZERO,
-                (false, CyclePhase::Idle) => IDLE_TICK,
-                (false, _) if has_a_core => BUSY_TICK / 16,
-                (false, _) => BUSY_TICK,
+            nap = match self.mark.phase() {
+                _ if worked && has_a_core => Duration::ZERO,
+                // A thread that is asked for an errand may not poll for a long time.
+                CyclePhase::Idle if errand.is_some() => (2 * nap).clamp(BUSY_TICK, errands::TICK),
+                CyclePhase::Idle if !worked => errands::TICK,
+                _ if has_a_core => BUSY_TICK / 16,
+                _ => BUSY_TICK,
             };
         }
     }
@@ -139,47 +127,33 @@ pub(super) fn donate(inside: Inside<'_>, deadline: Instant) -> bool {
 
 /// Does a fraction of a millisecond of work, or leads one pause. False if there was nothing to do.
 fn chore(inside: Inside<'_>) -> bool {
-    match slice(inside, MAX_SLICE) {
-        Slice::Worked => true,
-        Slice::MarkDone => {
-            close_mark(inside);
-            true
-        }
-        Slice::Nothing => inside.gc.mark.phase() == CyclePhase::Idle && shrink(inside),
-    }
+    let gc = inside.gc;
+    work_on_cycle(inside)
+        || (gc.mark.phase() == CyclePhase::Idle
+            && gc.busy_threads() == 1
+            && gc.find_errand(true, 0).map(|errand| errands::run(inside, errand)).is_some())
 }
 
-/// Takes the next step toward the least memory, if the program is idle.
-fn shrink(inside: Inside<'_>) -> bool {
+fn work_on_cycle(inside: Inside<'_>) -> bool {
+    let done = slice(inside, MAX_SLICE);
+    if done == Slice::MarkDone {
+        close_mark(inside);
+    }
+    done != Slice::Nothing
+}
+
+/// For a mutator at a safepoint, which has been asked to look for an errand.
+pub(super) fn look_for_errand(inside: Inside<'_>) {
     let gc = inside.gc;
-    // A thread that is in the heap and allocates nothing may be far from a safepoint.
-    if gc.busy_threads() > 1 {
-        return false;
-    }
-    let (now, clock) = (Instant::now(), gc.pacing.meters.clock());
-    let mut idleness = gc.threads.background.idleness.lock();
-    gc.threads.world.for_each(|thread| idleness.visited |= thread.entered.swap(false, Ordering::Relaxed));
-    if clock.abs_diff(idleness.clock) > QUIET_BYTES {
-        *idleness = Idleness { since: now, clock, visited: true, running: None, not_before: now, misses: 0 };
-    }
-    if let Some((started, used)) = idleness.running {
-        if gc.is_partial_due(&gc.pacing.policy.lock()) {
-            drop(idleness);
-            scavenge(inside, Request::Partial, Cause::Idle);
-            return true;
+    if let Some(errand) = gc.find_errand(gc.settings.concurrent, 1) {
+        errands::run(inside, errand);
+        // It goes on after the mark has begun.
+        inside.thread.entered.store(true, Ordering::Relaxed);
+        gc.nudge_background();
+    } else if !gc.settings.concurrent && gc.is_overdue() {
+        let deadline = Instant::now() + OVERDUE_WORK;
+        while work_on_cycle(inside) && Instant::now() < deadline {
+            yield_to_pause(inside);
         }
-        gc.pacing.policy.lock().sizing.shrinking = false;
-        idleness.running = None;
-        idleness.misses = if gc.space.memory.used() > used - used / 8 { idleness.misses + 1 } else { 0 };
-        idleness.not_before = now + (now - started).max(QUIET_TIME / 4) * (2 << idleness.misses.min(8));
     }
-    let quiet = now - idleness.since >= QUIET_TIME && gc.can_shrink();
-    if !(quiet && ((idleness.visited && now >= idleness.not_before) || gc.roots.any_dropped())) {
-        return false;
-    }
-    (idleness.since, idleness.visited, idleness.running) = (now, false, Some((now, gc.space.memory.used())));
-    drop(idleness);
-    gc.pacing.policy.lock().sizing.shrinking = true;
-    start_mark(inside, Cause::Idle);
-    true
 }

@@ -4,11 +4,11 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::Pause;
-use super::background::Background;
+use super::errands::Errands;
 use super::exhaustion::Exhaustion;
+use super::external::ExternalBytes;
 use super::finalizer::Finalizer;
 use super::fork::Gate;
-use super::policy::{ExternalBytes, Policy};
 use super::slices::Debt;
 use crate::collect::mark::{GlobalMark, Marking};
 use crate::collect::mutator::{Meters, MutatorState, MutatorThread};
@@ -20,28 +20,32 @@ use crate::heap_id::HeapId;
 use crate::object::{Tagging, TypeDescriptor};
 use crate::observe::{History, Profiler, Sampler};
 use crate::output::Journal;
-use crate::space::{BLOCK, Space, State};
+use crate::policy::Policy;
+use crate::space::{BLOCK, Space};
 use crate::stats::{HeapStats, SpaceSizes};
-use crate::sync::{Arc, AtomicU64, Mutex, Weak};
-use crate::threads::{self, Gang, World};
+use crate::sync::{Arc, AtomicU64, AtomicUsize, Mutex, Weak};
+use crate::threads::{self, Daemon, Gang, World};
 
 /// The threads of a heap: the embedder's, and its own.
 pub(crate) struct Threads {
     pub world: World<MutatorState>,
     pub fork_gate: Gate,
     pub(super) gang: Gang,
-    pub(super) background: Background,
+    pub(super) background: Daemon,
     pub(super) finalizer: Finalizer,
 }
 
-/// What decides when to collect. None of it guards memory.
+/// What decides when to collect. None of it guards memory, so its atomics are relaxed.
 pub(crate) struct Pacing {
     pub external: Arc<ExternalBytes>,
     pub(super) policy: Mutex<Policy>,
-    pub(super) meters: Meters,
+    pub meters: Meters,
     pub(super) debt: Debt,
+    pub(super) errands: Errands,
+    /// Full collections for want of memory.
     pub(super) last_resorts: AtomicU64,
-    pub(super) least_external: crate::sync::AtomicUsize,
+    /// The fewest off-heap bytes seen since a thread last waited for finalizers.
+    pub(super) least_external: AtomicUsize,
 }
 
 /// What lets people see, and check, what a heap does.
@@ -73,6 +77,16 @@ pub(crate) struct Collector {
     pub(super) this: Weak<Self>,
 }
 
+/// A worker without a core only makes the others wait for it. A heap that is being checked gets all that it asks
+/// for, since more of them race in more ways.
+fn workers(settings: &Settings) -> usize {
+    if settings.verify || cfg!(feature = "__hooks") {
+        settings.threads
+    } else {
+        settings.threads.min(settings.cores)
+    }
+}
+
 impl Collector {
     pub fn new(
         settings: Settings,
@@ -84,15 +98,15 @@ impl Collector {
         let mark = GlobalMark::new(&space)?;
         let collector = Arc::new_cyclic(|this| Self {
             id,
-            remembered: Remembered::new(space.memory.limit()),
+            remembered: Remembered::new(settings.region_size),
             roots: Roots::new(id, space.memory.regions),
             weak: WeakTables::default(),
             mark,
             threads: Threads {
                 world: World::new(),
                 fork_gate: Gate::default(),
-                gang: Gang::new(settings.threads),
-                background: Background::new(),
+                gang: Gang::new(workers(&settings)),
+                background: Daemon::default(),
                 finalizer: Finalizer::new(&settings, Weak::clone(this)),
             },
             pacing: Pacing {
@@ -101,7 +115,8 @@ impl Collector {
                 meters: Meters::default(),
                 debt: Debt::default(),
                 last_resorts: AtomicU64::new(0),
-                least_external: Default::default(),
+                least_external: AtomicUsize::new(0),
+                errands: Errands::default(),
             },
             diagnostics: Diagnostics {
                 history: History::new(journal),
@@ -135,7 +150,7 @@ impl Collector {
 
     pub(super) fn marking(&self) -> Marking<'_> {
         let Self { mark, space, roots, weak, remembered, .. } = self;
-        Marking { state: mark, space, roots, weak, backlog: &remembered.backlog }
+        Marking { state: mark, space, roots, weak, remembered }
     }
 
     pub fn register(&self, name: String) -> Arc<MutatorThread> {
@@ -156,7 +171,7 @@ impl Collector {
     /// Ends the heap's threads and drops the values that its objects own. No thread may enter again.
     pub fn shut_down(&self) {
         let Threads { world, gang, background, finalizer, .. } = &self.threads;
-        threads::shut_down(&finalizer.executor, &background.thread, gang, || {
+        threads::shut_down(&finalizer.executor, background, gang, || {
             world.for_each(|thread| {
                 // SAFETY: the last handle is gone and the heap's other threads have ended. If this is the marker,
                 // it holds no borrow of its record while it runs the embedder's code.
@@ -170,12 +185,10 @@ impl Collector {
 
     /// Exact in a pause. Beside other threads, the three counts that it starts from may be a moment apart.
     pub(super) fn space_sizes(&self) -> SpaceSizes {
-        let (memory, regions) = (&self.space.memory, self.space.memory.regions);
-        let young = self.space.nursery.regions();
-        let small = young.into_iter().filter(|&region| !regions.state(region).any(State::LARGE)).count();
+        let memory = &self.space.memory;
         let (large, used) = (memory.large(), memory.used());
         let large = large.min(used);
-        let nursery = (small * regions.size()).min(used - large);
+        let nursery = self.space.nursery.small_bytes().min(used - large);
         SpaceSizes { nursery, old: used - large - nursery, large }
     }
 
@@ -185,7 +198,7 @@ impl Collector {
         let (target, live) = self.pacing.meters.target_and_live();
         let bitmaps = space.memory.bitmaps().len() * (committed / BLOCK) * size_of::<u64>();
         HeapStats {
-            allocated: self.pacing.meters.clock(),
+            allocated: self.pacing.meters.allocated(),
             used: spaces.total(),
             spaces,
             committed,

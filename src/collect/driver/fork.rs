@@ -71,7 +71,7 @@ impl<'a> Frozen<'a> {
         drop((gate, stopped));
         move || {
             gc.wake_background();
-            gc.watch_for_idleness();
+            gc.watch_old_space();
             gc.threads.finalizer.restart();
         }
     }

@@ -1,7 +1,15 @@
-//! The steps between too little room and out of memory.
+//! What a thread does when the heap is over the memory bound, or has too little room under its limit.
+//!
+//! It takes these steps until that is no longer so. Only the last is a long pause.
+//!
+//! 1. Partial collections of the candidates.
+//! 2. The rest of the running mark and sweep, and step 1 again.
+//! 3. A fresh mark, and step 1 again.
+//! 4. A full collection. At the limit, that also clears all soft references.
 
 use super::allocation::reserve_large;
-use super::requests::{collect, finish_cycle, full};
+use super::collector::Pacing;
+use super::requests::{collect, finish_cycle, finish_cycle_unless, full, start_mark};
 use super::{Inside, exhaustion, finalizer};
 use crate::collect::mutator::AllocError;
 use crate::stats::{Cause, CollectionKind};
@@ -9,50 +17,72 @@ use crate::sync::Ordering;
 
 /// Full collections in a row that may leave too little room before allocation fails.
 const MAX_FRUITLESS: u32 = 3;
-/// How far off-heap bytes may grow before their declarer waits for the finalizers that are due.
-const UNFINALIZED_EXTERNAL: usize = 32 << 20;
+/// How far off-heap bytes may grow before their declarer waits for the finalizers that are due. It is under what
+/// starts a mark.
+const UNFINALIZED_EXTERNAL: usize = 24 << 20;
 
-/// Collects, ever more thoroughly, until an object of `size` bytes fits beside a nursery worth having.
-/// After an allocation has `failed`, it wants room to spare. Returns whether the object itself fits.
-pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
+/// Steps 1 to 3. Returns whether `has_room` holds. After a fresh mark, it is asked for room to spare.
+fn reclaim(inside: Inside<'_>, ample: bool, has_room: impl Fn(bool) -> bool) -> bool {
     let gc = inside.gc;
-    let memory = &gc.space.memory;
-    let size = size.next_multiple_of(memory.regions.size());
-    let has_room = |ample: bool| {
-        let sizing = &gc.pacing.policy.lock().sizing;
-        memory.free() >= size + if ample { sizing.ample() } else { sizing.scarce() }
+    let evacuate = |ample: bool| {
+        // Each round uses up a candidate, and only a sweep makes more.
+        while !has_room(ample) && gc.mark.allows_evacuation() && !gc.remembered.candidates.is_empty() {
+            collect(inside, CollectionKind::Partial, Cause::LowMemory);
+        }
+        has_room(ample)
     };
+    let finish = |ample: bool| {
+        finish_cycle_unless(inside, || has_room(ample));
+        evacuate(ample)
+    };
+    evacuate(ample) || finish(ample) || {
+        finish_cycle(inside);
+        start_mark(inside, Cause::LowMemory);
+        finish(true)
+    }
+}
+
+/// Collects until the heap can get a nursery, and an object of `size` bytes, within the memory bound.
+fn keep_bound(inside: Inside<'_>, size: usize) {
+    let (gc, old) = (inside.gc, &inside.gc.space.old);
+    let has_room = |_| !gc.ask(|policy, heap| policy.is_over_bound(heap, size));
+    if has_room(false) {
+        return;
+    }
+    rare!(OverMemoryBound);
+    if !reclaim(inside, false, has_room) {
+        // Regions that too many slots refer into have no remembered sets, so only compaction empties them.
+        if gc.pacing.policy.lock().should_compact(old.hole_bytes() + old.dark_matter()) {
+            full(inside, Cause::LowMemory, false);
+        }
+        if !has_room(false) {
+            gc.ask(|policy, heap| policy.accept_size(heap));
+        }
+    }
+    gc.replan();
+}
+
+/// Collects until an object of `size` bytes fits beside a nursery worth having. After an allocation has `failed`, it
+/// wants room to spare. Returns whether the object itself fits.
+pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
+    let (gc, memory) = (inside.gc, &inside.gc.space.memory);
+    if size == 0 || gc.is_large(size) {
+        keep_bound(inside, size);
+    }
+    let size = size.next_multiple_of(memory.regions.size());
+    let has_room = |ample: bool| memory.free() >= size + gc.pacing.policy.lock().spare_room(ample);
     if has_room(failed) {
         return true;
     }
     let fulls = gc.pacing.last_resorts.load(Ordering::Relaxed);
     let queued = || gc.diagnostics.history.totals().references.unfinalized_enqueued;
     let queued_before = queued();
-    let evacuate = |ample: bool| {
-        // Each round uses up a candidate, and only a sweep makes more.
-        while !has_room(ample)
-            && gc.mark.allows_evacuation()
-            && !gc.pacing.policy.lock().candidates.is_empty()
-        {
-            collect(inside, CollectionKind::Partial, Cause::LowMemory);
-        }
-        has_room(ample)
-    };
-    let without_full = || {
-        evacuate(failed)
-            || {
-                finish_cycle(inside);
-                evacuate(failed)
-            }
-            || {
-                collect(inside, CollectionKind::Mark, Cause::LowMemory);
-                evacuate(true)
-            }
-    };
     // If the last full collection was fruitless, nothing less will do.
-    let fruitless = || gc.pacing.policy.lock().sizing.fruitless;
-    if fruitless() != 0 || !without_full() {
-        while gc.pacing.last_resorts.load(Ordering::Relaxed) == fulls && !full(inside, Cause::LowMemory) {}
+    let fruitless = || gc.pacing.policy.lock().fruitless();
+    if fruitless() != 0 || !reclaim(inside, failed, has_room) {
+        while gc.pacing.last_resorts.load(Ordering::Relaxed) == fulls && !full(inside, Cause::LowMemory, true)
+        {
+        }
         // Objects that waited for their finalizers are garbage only now.
         if !has_room(true) && queued() != queued_before {
             finalizer::catch_up(inside);
@@ -69,19 +99,25 @@ pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
     memory.free() >= size
 }
 
-/// Keeps off-heap bytes bounded when their owners die faster than the background thread finds out.
+/// For after a scavenge. It keeps off-heap bytes bounded when their owners die faster than that is found out.
 pub(super) fn catch_up_with_external(inside: Inside<'_>) {
-    let gc = inside.gc;
-    let (outstanding, least) = (gc.pacing.external.outstanding(), &gc.pacing.least_external);
-    let overdue = gc.pacing.policy.lock().sizing.external_allowances(outstanding) >= 2;
+    let Pacing { external, least_external, policy, meters, .. } = &inside.gc.pacing;
+    let catch_up = || {
+        finalizer::catch_up(inside);
+        least_external.store(external.outstanding(), Ordering::Relaxed);
+    };
+    // Bytes that only wait to be dropped are no reason for a mark.
+    let outstanding = external.outstanding();
+    if outstanding.saturating_sub(least_external.fetch_min(outstanding, Ordering::Relaxed))
+        >= UNFINALIZED_EXTERNAL
+    {
+        catch_up();
+    }
+    // Nor are those that other threads have declared since.
+    let overdue = policy.lock().observe_external(external.outstanding().saturating_sub(meters.charged()));
     if overdue {
         finish_cycle(inside);
-    }
-    // A mark takes bytes that wait for finalizers to be alive, so a backlog alone doubles the allowance.
-    let grown = outstanding.saturating_sub(least.fetch_min(outstanding, Ordering::Relaxed));
-    if overdue || grown >= UNFINALIZED_EXTERNAL {
-        finalizer::catch_up(inside);
-        least.store(gc.pacing.external.outstanding(), Ordering::Relaxed);
+        catch_up();
     }
 }
 

@@ -5,14 +5,16 @@
 mod allocation;
 mod background;
 mod collector;
+mod errands;
 mod exhaustion;
+mod external;
 mod finalizer;
 mod fork;
 mod halt;
 mod inside;
 mod low_memory;
 mod pause;
-mod policy;
+mod planning;
 mod requests;
 mod safepoint;
 mod scavenge;
@@ -20,8 +22,8 @@ mod slices;
 mod stress;
 
 pub(crate) use collector::Collector;
+pub(crate) use external::ExternalBytes;
 pub(crate) use fork::Frozen;
 pub(crate) use halt::Halt;
 pub(crate) use inside::Inside;
 pub(crate) use pause::Pause;
-pub(crate) use policy::ExternalBytes;

@@ -13,7 +13,7 @@ use crate::collect::roots::{RootScope, RootSet, StoppedStack};
 use crate::collect::weak::Aftermath;
 use crate::object::Slot;
 use crate::observe::{PausePhase, PauseRecord};
-use crate::stats::{Cause, CollectionKind, CollectionStats};
+use crate::stats::{Cause, CollectionKind, CollectionStats, LongPause};
 use crate::sync::AbortOnPanic;
 use crate::threads::Stopped;
 
@@ -59,6 +59,8 @@ pub(crate) struct Pause<'a> {
     pub(super) leader: Inside<'a>,
     pub(super) record: PauseRecord,
     pub world: StoppedWorld<'a>,
+    /// Why it is planned to be long, if it is.
+    pub(super) lengthened: Option<LongPause>,
 }
 
 impl Pause<'_> {
@@ -83,6 +85,17 @@ impl Pause<'_> {
         self.gc.threads.finalizer.drop_later(aftermath.drops);
         enqueue(self.leader, aftermath.to_enqueue);
         self.gc.threads.finalizer.finalize_later(aftermath.finalizations);
+    }
+
+    fn why_long(&self) -> Option<LongPause> {
+        let stats = &self.record.stats;
+        (stats.pause > self.gc.settings.pause_target).then(|| match (self.lengthened, stats.cause) {
+            _ if stats.phases.roots > stats.pause / 2 => LongPause::Roots,
+            (Some(why), _) => why,
+            (None, Cause::LowMemory) => LongPause::MemoryBound,
+            (None, Cause::Explicit | Cause::Stress) => LongPause::Requested,
+            (None, _) => LongPause::Unforeseen,
+        })
     }
 
     fn verify(&mut self) {
@@ -114,7 +127,9 @@ pub(super) fn lead(
         record.stats.time_to_safepoint = record.started() - requested;
         record.stats.spaces_before = gc.space_sizes();
         record.stats.used_before = record.stats.spaces_before.total();
-        let mut pause = Pause { gc, leader: inside, record, world: StoppedWorld::new(gc, stopped) };
+        let mut pause =
+            Pause { gc, leader: inside, record, world: StoppedWorld::new(gc, stopped), lengthened: None };
+        gc.pacing.meters.tick();
         // SAFETY: this thread leads the pause.
         pause.world.threads().for_each(|thread| unsafe { thread.local() }.tlh_size /= 4);
         pause.take_from_threads();
@@ -122,6 +137,9 @@ pub(super) fn lead(
 
         body(&mut pause);
         pause.record.begin(PausePhase::Finish);
+        if !gc.marking().is_tracking() {
+            gc.remembered.backlog.drop_deferred();
+        }
         gc.replan();
 
         let stats = &mut pause.record.stats;
@@ -131,6 +149,7 @@ pub(super) fn lead(
         (stats.target, stats.live) = gc.pacing.meters.target_and_live();
         stats.allocated = gc.pacing.meters.clock();
         pause.record.end_phase();
+        pause.record.stats.long_pause = pause.why_long();
         let stats = &mut pause.record.stats;
         stats.at = gc.age();
         gc.diagnostics.history.record(stats);
@@ -139,6 +158,7 @@ pub(super) fn lead(
         pause.record.stats
     });
     gc.wake_background();
+    gc.watch_old_space();
     // From outside the heap, so that a slow listener holds up no other thread.
     if let Some(announce) = gc.diagnostics.history.announcement(&stats) {
         let no_fork = gc.threads.fork_gate.pass();

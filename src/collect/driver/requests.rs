@@ -10,6 +10,7 @@ use crate::collect::full::{Compacted, Full, collect_full};
 use crate::collect::roots::RootScope;
 use crate::collect::trace::CyclePhase;
 use crate::observe::PausePhase;
+use crate::policy::Marked;
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Ordering, yield_now};
 
@@ -27,14 +28,16 @@ pub(super) fn close_mark(inside: Inside<'_>) -> bool {
         pause.record.stats.overran = aftermath.is_none();
         if let Some(aftermath) = aftermath {
             pause.deliver(aftermath);
-            gc.pacing.policy.lock().after_mark(gc.mark.marked(), gc.pacing.external.outstanding());
+            gc.ask(|policy, heap| {
+                policy.after_mark(heap, gc.mark.marked(), gc.pacing.external.outstanding())
+            });
         }
     })
 }
 
-/// For want of memory, it also clears every soft reference.
-pub(super) fn full(inside: Inside<'_>, cause: Cause) -> bool {
-    lead(inside, CollectionKind::Full, cause, |pause| compact(pause, cause == Cause::LowMemory))
+/// The `last_resort` also clears every soft reference.
+pub(super) fn full(inside: Inside<'_>, cause: Cause, last_resort: bool) -> bool {
+    lead(inside, CollectionKind::Full, cause, |pause| compact(pause, last_resort))
 }
 
 fn compact(pause: &mut Pause<'_>, last_resort: bool) {
@@ -51,18 +54,14 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
     let full = Full {
         gang: &gc.threads.gang,
         roots: &|| world.gather_roots(RootScope::All, &[]),
-        soft_age: if last_resort { 0 } else { gc.mark.soft_age() },
+        soft_cutoff: if last_resort { u64::MAX } else { gc.mark.soft_cutoff() },
         clock: gc.pacing.meters.clock(),
     };
     let Compacted { work, bytes, aftermath } = collect_full(gc.marking(), &mut pause.record, &full);
     let kept = aftermath.stats.soft_reference_stats.candidates + aftermath.stats.unfinalized_enqueued;
     pause.deliver(aftermath);
-    gc.pacing.policy.lock().after_full(
-        work,
-        bytes,
-        gc.pacing.external.outstanding(),
-        last_resort || kept == 0,
-    );
+    let (marked, external) = (Marked { work, bytes, ..Marked::default() }, gc.pacing.external.outstanding());
+    gc.ask(|policy, heap| policy.after_full(heap, marked, external, last_resort || kept == 0));
     gc.pacing.last_resorts.fetch_add(last_resort.into(), Ordering::Relaxed);
 }
 
@@ -80,9 +79,14 @@ fn work_while(inside: Inside<'_>, busy: impl Fn() -> bool) {
 
 /// Ends the running mark and its sweep, if there are any.
 pub(super) fn finish_cycle(inside: Inside<'_>) {
+    finish_cycle_unless(inside, || false);
+}
+
+/// The same, but it stops as soon as that is `needless`.
+pub(super) fn finish_cycle_unless(inside: Inside<'_>, needless: impl Fn() -> bool) {
     let mark = &inside.gc.mark;
     let ended = mark.ended();
-    work_while(inside, || mark.phase() != CyclePhase::Idle && mark.ended() == ended);
+    work_while(inside, || mark.phase() != CyclePhase::Idle && mark.ended() == ended && !needless());
 }
 
 /// Starts a mark unless one is running.
@@ -115,6 +119,6 @@ pub(super) fn collect(inside: Inside<'_>, kind: CollectionKind, cause: Cause) {
             start_mark(inside, cause);
             finish_cycle(inside);
         }
-        CollectionKind::Full => while !full(inside, cause) {},
+        CollectionKind::Full => while !full(inside, cause, cause == Cause::LowMemory) {},
     }
 }

@@ -2,7 +2,7 @@
 
 use super::requests::{close_mark, scavenge};
 use super::scavenge::Request;
-use super::{Collector, Inside, exhaustion, finalizer, low_memory, stress};
+use super::{Collector, Inside, background, exhaustion, finalizer, low_memory, slices, stress};
 use crate::collect::mutator::{MutatorState, MutatorThread};
 use crate::stats::Cause;
 use crate::threads::Stopped;
@@ -18,10 +18,13 @@ pub(super) fn safepoint(inside: Inside<'_>) {
     if inside.thread.with_local(|local| std::mem::take(&mut local.ran_out)) {
         exhaustion::report(inside);
     }
+    slices::assist_for_stores(inside);
+    if gc.pacing.errands.take_request() {
+        background::look_for_errand(inside);
+    }
     let mut emptied = false;
     while let Some(cause) = scavenge_cause(gc) {
         emptied = true;
-        gc.pacing.policy.lock().sizing.shrinking = false;
         if scavenge(inside, Request::AsNeeded, cause) {
             break;
         }

@@ -1,17 +1,23 @@
 //! The pause that empties the nursery: by copying, with or without old regions, or by promotion in place.
 
-use std::time::Instant;
+use std::time::Duration;
 
-use super::Pause;
-use super::policy::{Copied, Method, Policy, work};
+use super::{Collector, Pause};
 use crate::collect::copy_forward::{Evacuation, evacuate};
-use crate::collect::remembered::{Changes, Unscanned};
-use crate::collect::roots::RootScope;
+use crate::collect::remembered::{Candidate, Changes, Unscanned};
+use crate::collect::roots::{RootScope, RootSet};
 use crate::collect::trace::{CyclePhase, hold_region};
-use crate::collect::young::{Limit, Probe, Promotion, promote_in_place};
+use crate::collect::weak::Place;
+use crate::collect::young::{Probe, Promotion, promote_in_place};
+use crate::object::ObjectRef;
 use crate::observe::PausePhase;
-use crate::space::{RegionIndex, State};
-use crate::stats::CollectionKind;
+use crate::os::CpuTimer;
+use crate::policy::{self, Copied, HeapView, Method, Policy, Scavenged, Traced, Young};
+use crate::space::{GROUPS, RegionIndex, State, TENURE};
+use crate::stats::{CollectionKind, LongPause};
+
+/// Candidates that are ranked for one collection set, for each worker.
+const SHORTLIST: usize = 128;
 
 /// What the leader wants of the pause. The policy decides the rest.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,165 +36,250 @@ pub(super) enum Request {
     StartMark,
 }
 
+/// One such pause, from when it has its roots and its log.
+struct Scavenge<'p, 'a> {
+    pause: &'p mut Pause<'a>,
+    policy: &'p mut Policy,
+    /// As the pause found it.
+    heap: HeapView,
+    young: Young,
+    /// Processor time for finding roots, so far.
+    root_time: Duration,
+}
+
 pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
-    let gc = pause.gc;
-    let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
-    let policy = &mut *gc.pacing.policy.lock();
-    let filled =
-        space.nursery.regions().iter().filter(|&&region| regions.state(region) == State::YOUNG).count();
-    let nursery_bytes = filled * regions.size() - space.nursery.unused();
-
+    let (gc, timer) = (pause.gc, CpuTimer::start());
+    let (space, meters, policy) = (&gc.space, &gc.pacing.meters, &mut *gc.pacing.policy.lock());
     pause.record.stats.scavenger.remembered_set_overflow = gc.remembered.log.has_overflowed();
-    let started = Instant::now();
-    let changes = gc.remembered.log.take(memory);
-    policy.costs.rearm.observe(changes.slots.len(), started.elapsed());
+    let changes = gc.remembered.log.take(&space.memory);
     pause.record.stats.scavenger.remembered_set_size = changes.len() as u64;
-
-    for &word in &changes.ambiguous {
-        hold_region(space, word.load());
-    }
-
-    let automatic = request == Request::AsNeeded;
-    policy.wants_holes |= automatic;
-    let mut start_mark =
-        request == Request::StartMark || (automatic && gc.is_mark_due(policy, nursery_bytes));
+    let rearm_time = timer.elapsed();
+    changes.ambiguous.iter().for_each(|word| hold_region(space, word.load()));
     if request == Request::Partial {
         gc.remembered.backlog.schedule_deferred();
         while gc.remembered.backlog.scan_some(space, gc.mark.is_running()).is_some() {}
     }
-    // A mark's start has work of its own, and the candidates can wait for the next pause.
-    let partial = request == Request::Partial || (automatic && !start_mark && gc.is_partial_due(policy));
-    start_mark &= gc.mark.phase() == CyclePhase::Idle;
 
-    let mut roots = pause.world.gather_roots(RootScope::Young, &changes.ambiguous);
-    pause.record.stats.roots += roots.slots.len();
-    let (mut predicted, mut occupied) = (None, None);
+    let young = Young { bytes: space.nursery.small_bytes() - space.nursery.unused(), logged: changes.work() };
+    let (heap, automatic) = (gc.view(), request == Request::AsNeeded);
+    let plan = policy.plan_scavenge(&heap, young);
+    // The policy only proposes. These are the conditions that safety sets.
+    let start_mark = (request == Request::StartMark || (automatic && plan.start_mark))
+        && gc.mark.phase() == CyclePhase::Idle;
+    let partial = request == Request::Partial || (automatic && plan.partial && gc.marking().may_evacuate());
     let method = match request {
         Request::Promote if gc.settings.promote_in_place => Method::Promote,
-        Request::PromoteSurvivors if gc.settings.promote_in_place => {
-            Method::Probe { work: usize::MAX, patient: false }
-        }
-        Request::AsNeeded | Request::StartMark => policy.method(nursery_bytes, changes.len(), partial),
+        Request::PromoteSurvivors if gc.settings.promote_in_place => Method::Probe(Duration::MAX),
+        Request::AsNeeded | Request::StartMark => plan.method,
         _ => Method::Copy,
     };
-    let promote = match method {
-        Method::Promote => true,
-        Method::Copy => false,
-        Method::Probe { work, patient } => {
-            pause.record.begin(PausePhase::Probe);
-            let started = Instant::now();
-            let deadline = patient.then(|| pause.record.started() + policy.probe_budget());
-            let probe = Probe::run(space, &roots.slots, &changes, Limit { work, deadline });
-            let survivors = probe.found;
-            predicted = Some(survivors.work());
-            let promote = policy.after_probe(nursery_bytes, &survivors, started.elapsed(), partial)
-                || request == Request::PromoteSurvivors;
-            if promote {
-                occupied = probe.into_occupied(space, gc.weak.watches.young_objects());
+
+    let mut scavenge = Scavenge { pause, policy, heap, young, root_time: Duration::ZERO };
+    let (tenured, retained) = match method {
+        Method::Promote => scavenge.promote(changes, None),
+        Method::Copy => scavenge.copy(changes, None, partial, start_mark),
+        Method::Probe(limit) => {
+            let roots = scavenge.gather_roots(RootScope::Young, &changes);
+            scavenge.pause.record.begin(PausePhase::Probe);
+            let probe = Probe::run(space, &roots.slots, &changes, limit);
+            if scavenge.policy.after_probe(&heap, young, &probe.result())
+                || request == Request::PromoteSurvivors
+            {
+                scavenge.promote(changes, Some(probe))
             } else {
                 probe.discard();
+                scavenge.copy(changes, Some(roots), partial, start_mark)
             }
-            promote
         }
     };
 
-    let promoted = if promote {
-        self::promote(pause, policy, changes, occupied.as_deref())
-    } else {
-        let young_work = predicted.unwrap_or_else(|| policy.nursery.predict_work(nursery_bytes));
-        let old = if partial {
-            pause.record.begin(PausePhase::Roots);
-            gc.choose_collection_set(policy, young_work, pause.record.started().elapsed())
-        } else {
-            Vec::new()
+    let Scavenge { pause, policy, root_time, .. } = scavenge;
+    let timer = CpuTimer::start();
+    gc.roots.age();
+    // SAFETY: this thread leads the pause.
+    let allocating =
+        pause.world.threads().filter(|thread| std::mem::take(&mut unsafe { thread.local() }.allocates));
+    let (charged, budget, (born_old, largest)) = (meters.charged(), meters.budget(), meters.restart());
+    policy.after_scavenge(&Scavenged {
+        now: heap.now,
+        soft_clock: heap.soft_clock,
+        automatic,
+        young,
+        charged,
+        budget,
+        tenured,
+        immobile: retained + born_old,
+        largest,
+        threads: allocating.count(),
+        // Those that stand by in this pause were running before it, as its leader was.
+        running: gc.threads.gang.standing_by() + 1,
+        root_time: root_time + timer.elapsed(),
+        rearm_time,
+    });
+    pause.record.stats.scavenger.tilt_ratio = policy.tilt_ratio();
+    if start_mark {
+        policy.before_mark(&gc.view());
+        take_snapshot(pause);
+    }
+}
+
+/// `promote` and `copy` return the bytes that became old: of small objects, and of those that stayed where they were.
+impl Scavenge<'_, '_> {
+    /// Those of the roots that can lead into the collection set: with `RootScope::Young`, only into the nursery.
+    fn gather_roots(&mut self, scope: RootScope, changes: &Changes) -> RootSet {
+        let (timer, regions) = (CpuTimer::start(), self.pause.gc.space.memory.regions);
+        self.pause.record.begin(PausePhase::Roots);
+        let mut roots = self.pause.world.gather_roots(scope, &changes.ambiguous);
+        self.pause.record.stats.roots += roots.slots.len();
+        if scope == RootScope::Young {
+            let is_young = |object: ObjectRef| regions.state_at(object.address()).any(State::YOUNG);
+            roots.slots.retain(|slot| regions.decode(slot.load()).is_some_and(is_young));
+        }
+        self.root_time += timer.elapsed();
+        roots
+    }
+
+    fn promote(&mut self, changes: Changes, probe: Option<Probe>) -> (usize, usize) {
+        let (gc, record) = (self.pause.gc, &mut self.pause.record);
+        self.policy.after_promotion(self.young, probe.is_none());
+        let occupied =
+            probe.and_then(|probe| probe.into_occupied(&gc.space, gc.weak.watches.young_objects()));
+        record.begin(PausePhase::Promote);
+        let large = gc.space.nursery.bytes() - gc.space.nursery.small_bytes();
+        let promotion = Promotion {
+            occupied: occupied.as_deref(),
+            tracking: gc.marking().is_tracking().then_some((changes, &gc.remembered.backlog)),
+            marking: gc.mark.is_running(),
+            birth: self.heap.allocated.saturating_sub(self.heap.charged as u64 / 2),
         };
-        if !old.is_empty() {
-            gc.roots.unfile(old.iter().map(|candidate| candidate.region));
-            roots = pause.world.gather_roots(RootScope::Unfiled, &changes.ambiguous);
-            pause.record.stats.roots += roots.slots.len();
+        let bytes = promote_in_place(&gc.space, promotion);
+        gc.weak.watches.after_promotion(gc.space.memory.regions);
+        record.stats.scavenger.promoted_in_place_bytes = bytes as u64;
+        (bytes - large, large)
+    }
+
+    /// `roots` are the nursery's, if they have been gathered.
+    fn copy(
+        &mut self,
+        changes: Changes,
+        roots: Option<RootSet>,
+        partial: bool,
+        start_mark: bool,
+    ) -> (usize, usize) {
+        let gc = self.pause.gc;
+        let (old, chosen) = if partial { self.choose_collection_set() } else { Default::default() };
+        let roots = if old.is_empty() {
+            roots.unwrap_or_else(|| self.gather_roots(RootScope::Young, &changes))
+        } else {
+            gc.roots.unfile(old.iter().copied());
+            self.gather_roots(RootScope::Unfiled, &changes)
+        };
+        let (pause, policy) = (&mut *self.pause, &mut *self.policy);
+        if policy.is_lengthened(&self.heap, self.young, !old.is_empty()) {
+            let forced = !gc.settings.promote_in_place && old.is_empty();
+            pause.lengthened = Some(if forced { LongPause::Requested } else { LongPause::MemoryBound });
         }
         let evacuation = Evacuation {
-            old: old.iter().map(|candidate| candidate.region).collect(),
+            old,
             roots,
             changes,
-            tenure_age: policy.nursery.tenure_age(),
+            tenure_age: policy.tenure_age(),
             // A mark never traces young objects, so none may be older than its snapshot.
-            survivor_bytes: if start_mark { 0 } else { policy.nursery.survivor_bytes() },
-            fill_holes: policy.is_short_of_regions(),
-            clock: gc.pacing.meters.clock(),
-            nursery_age: gc.pacing.meters.charged() as u64 / 2,
+            survivor_bytes: if start_mark { 0 } else { policy.survivor_bytes() },
+            fill_holes: policy.must_fill_holes(&self.heap),
+            clock: self.heap.allocated,
+            nursery_age: self.heap.charged as u64 / 2,
         };
-        let started = Instant::now();
-        let mut outcome =
-            evacuate(gc.marking(), &gc.remembered.log, &gc.threads.gang, &mut pause.record, evacuation);
-        pause.deliver(std::mem::take(&mut outcome.aftermath));
-        let (mut objects, mut bytes) = (0, 0);
-        for stats in outcome.groups.iter().flat_map(|group| [group.eden_stats, group.non_eden_stats]) {
-            objects += stats.copied_objects as usize;
-            bytes += stats.copied_bytes as usize;
+        let timer = CpuTimer::start();
+        let outcome = evacuate(gc.marking(), &gc.threads.gang, &mut pause.record, evacuation);
+        let time = timer.elapsed();
+        pause.deliver(outcome.aftermath);
+
+        let (mut survivors, mut all) =
+            (Traced::default(), Traced { elements: outcome.elements, ..Traced::default() });
+        for group in &outcome.groups {
+            survivors.objects += group.eden_stats.copied_objects as usize;
+            survivors.bytes += group.eden_stats.copied_bytes as usize;
+            all.objects += (group.eden_stats.copied_objects + group.non_eden_stats.copied_objects) as usize;
+            all.bytes += (group.eden_stats.copied_bytes + group.non_eden_stats.copied_bytes) as usize;
         }
-        let cost = if old.is_empty() { &mut policy.costs.copy } else { &mut policy.costs.evacuate };
-        cost.observe(work(objects, bytes, outcome.slots), started.elapsed());
-        let stats = &pause.record.stats.scavenger;
-        policy.after_copy(&Copied { nursery_bytes, aged_bytes: outcome.aged_bytes, stats });
-        policy.candidates.observe(&old, &outcome.groups);
+        survivors.elements =
+            (all.elements as f64 * survivors.bytes as f64 / all.bytes.max(1) as f64) as usize;
+        let stats = &mut pause.record.stats;
+        let (work, evacuated) = (all.work() + outcome.slots, !chosen.is_empty());
+        policy.after_copy(
+            self.young,
+            &Copied { survivors, work, time, partial: evacuated, stats: &stats.scavenger },
+        );
         if partial {
-            pause.record.stats.kind = CollectionKind::Partial;
-            pause.record.stats.old_regions = old.len();
-            pause.record.stats.aborted = outcome.groups.iter().any(|group| group.failed_copied_objects != 0);
-            pause.record.stats.compact_groups = outcome.groups.to_vec();
+            policy.after_evacuation(&chosen, &outcome.groups);
+            stats.kind = CollectionKind::Partial;
+            stats.old_regions = chosen.len();
+            stats.aborted = outcome.groups.iter().any(|group| group.failed_copied_objects != 0);
+            stats.compact_groups = outcome.groups.to_vec();
         }
-        outcome.grown
-    };
+        (stats.scavenger.tenure_aggregate_bytes as usize, outcome.grown)
+    }
 
-    gc.roots.age();
-    let (charged, budget) = (gc.pacing.meters.charged(), gc.pacing.meters.budget());
-    policy.after_young(charged, budget, promoted + gc.pacing.meters.restart());
-    pause.record.stats.scavenger.tilt_ratio = policy.nursery.tilt_ratio();
-    if start_mark {
-        pause.record.begin(PausePhase::Roots);
-        rearm_queue_links(pause);
-        let roots = pause.world.gather_roots(RootScope::Unfiled, &[]);
-        pause.record.stats.roots += roots.slots.len();
-        gc.marking().start(&roots.slots, policy.sizing.start_mark(memory.used()));
-        pause.record.stats.started_mark = true;
-        // What was allocated before the mark owes it nothing. For a huge array that would be one long stall.
-        // SAFETY: this thread leads the pause.
-        pause.world.threads().for_each(|thread| unsafe { thread.local() }.unpaid = 0);
+    /// Takes the policy's choice of the candidates that may be evacuated, and sets their compact groups.
+    fn choose_collection_set(&mut self) -> (Vec<RegionIndex>, Vec<policy::Candidate>) {
+        let Collector { space, remembered, roots, weak, threads, .. } = self.pause.gc;
+        self.pause.record.begin(PausePhase::Roots);
+        if !self.pause.gc.marking().may_evacuate() {
+            return Default::default();
+        }
+        let (regions, side) = (space.memory.regions, space.memory.finished_side());
+        let count = SHORTLIST * threads.gang.size();
+        let mut shortlist = remembered.candidates.take(count, self.policy.evacuation_threshold(&self.heap));
+        if shortlist.is_empty() {
+            // One that was asked for takes what there is.
+            shortlist = remembered.candidates.take(count, 1.0);
+        }
+        let overflowed =
+            |candidate: &mut Candidate| !regions.state(candidate.region).any(State::tracked(side));
+        shortlist.extract_if(.., overflowed).for_each(|candidate| candidate.reuse_holes(space));
+        let describe = |&Candidate { region, live, .. }: &Candidate| policy::Candidate {
+            live,
+            referrers: space.remembered.inspect(side, region, <[_]>::len)
+                + 2 * (weak.watches.count(Place::Region(region)) + roots.count_in(region)),
+            compact_group: self.compact_group(regions.info(region).birth()),
+        };
+        let described: Vec<_> = shortlist.iter().map(describe).collect();
+        let indices =
+            self.policy.choose_collection_set(&self.heap, &described, self.policy.expected_work(self.young));
+        let mut rest: Vec<_> = shortlist.into_iter().map(Some).collect();
+        let chosen =
+            indices.into_iter().filter_map(|index| Some((rest[index].take()?.region, described[index])));
+        let chosen = chosen.inspect(|(region, it)| regions.info(*region).set_group(it.compact_group)).unzip();
+        remembered.candidates.extend(rest.into_iter().flatten());
+        chosen
+    }
+
+    /// The compact group of old objects born at `birth`: each is twice as old as the one before.
+    fn compact_group(&self, birth: u64) -> usize {
+        let first_band = (self.pause.gc.space.memory.limit() / 8).min(32 << 20) as u64;
+        let bands = self.heap.allocated.saturating_sub(birth) / first_band;
+        (TENURE + bands.checked_ilog2().map_or(0, |log| log as usize + 1)).min(GROUPS - 1)
     }
 }
 
-/// Empties the log of the stores that put cleared references in their queues. The barrier keeps only the
-/// values of armed slots, so all must be armed at a snapshot. Nothing may be young.
-fn rearm_queue_links(pause: &Pause<'_>) {
-    let (space, stats) = (&pause.gc.space, &pause.record.stats.references);
+/// Starts a mark. Nothing may be young.
+fn take_snapshot(pause: &mut Pause<'_>) {
+    let gc = pause.gc;
+    pause.record.begin(PausePhase::Roots);
+    let stats = &pause.record.stats.references;
     let kinds = [stats.weak_reference_stats, stats.soft_reference_stats, stats.phantom_reference_stats];
-    if kinds.iter().all(|counts| counts.enqueued == 0) {
-        return;
+    // Putting cleared references in their queues has disarmed slots, whose values the barrier would not keep.
+    if kinds.iter().any(|counts| counts.enqueued != 0) {
+        rare!(QueueLinksRearmed);
+        pause.take_from_threads();
+        gc.remembered.backlog.extend([Unscanned::List(gc.remembered.log.take(&gc.space.memory).slots)]);
     }
-    rare!(QueueLinksRearmed);
-    pause.take_from_threads();
-    pause.gc.remembered.backlog.extend([Unscanned::List(pause.gc.remembered.log.take(&space.memory).slots)]);
-}
-
-fn promote(
-    pause: &mut Pause<'_>,
-    policy: &mut Policy,
-    changes: Changes,
-    occupied: Option<&[RegionIndex]>,
-) -> usize {
-    pause.record.begin(PausePhase::Promote);
-    let (gc, meters) = (pause.gc, &pause.gc.pacing.meters);
-    let tracking = gc.mark.phase() != CyclePhase::Idle || !policy.candidates.is_empty();
-    let promotion = Promotion {
-        occupied,
-        tracking: tracking.then_some((changes, &gc.remembered.backlog)),
-        marking: gc.mark.is_running(),
-        birth: meters.clock().saturating_sub(meters.charged() as u64 / 2),
-    };
-    let bytes = promote_in_place(&gc.space, promotion);
-    gc.weak.watches.after_promotion(gc.space.memory.regions);
-    policy.nursery.after_promotion();
-    pause.record.stats.scavenger.promoted_in_place_bytes = bytes as u64;
-    bytes
+    let roots = pause.world.gather_roots(RootScope::Unfiled, &[]);
+    gc.marking().start(&roots.slots);
+    pause.record.stats.roots += roots.slots.len();
+    pause.record.stats.started_mark = true;
+    // What was allocated before the mark owes it nothing. For a huge array that would be one long stall.
+    // SAFETY: this thread leads the pause.
+    pause.world.threads().for_each(|thread| unsafe { thread.local() }.unpaid = 0);
 }

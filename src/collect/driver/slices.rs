@@ -2,14 +2,20 @@
 
 use super::finalizer::enqueue;
 use super::{Collector, Inside};
-use crate::collect::mark::{MIN_SLICE, Swept};
+use crate::collect::mark::MIN_SLICE;
 use crate::collect::trace::{CyclePhase, ReferenceStage};
+use crate::policy::DENSE;
 use crate::sync::{AbortOnPanic, AtomicI64, AtomicU64, Ordering};
 
 /// The most that one allocation pays: a few hundred microseconds.
 pub(super) const MAX_SLICE: usize = 16 << 10;
 /// The work of giving a huge page's worth of memory back.
 const TRIM_WORK: usize = 16 << 10;
+/// Candidates whose holes go on free lists at a time, and the work of each.
+const RELEASED: usize = 256;
+const RELEASE_WORK: usize = 16;
+/// The work that a mutator does for each unit that its stores have made. With more than one, the queues shrink.
+const STORE_RATE: usize = 2;
 
 /// What a slice came to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,13 +75,9 @@ pub(super) fn slice(inside: Inside<'_>, budget: usize) -> Slice {
 }
 
 fn sweep(gc: &Collector) -> Option<usize> {
-    let sparse = if gc.settings.stress != 0 { usize::MAX } else { gc.settings.region_size / 16 * 14 };
-    gc.marking().sweep_some(sparse, |Swept { candidates, drops }| {
-        gc.threads.finalizer.drop_later(drops);
-        if !candidates.is_empty() {
-            gc.pacing.policy.lock().candidates.extend(candidates);
-        }
-    })
+    let sparse =
+        if gc.settings.stress != 0 { usize::MAX } else { (gc.settings.region_size as f64 * DENSE) as usize };
+    gc.marking().sweep_some(sparse, |drops| gc.threads.finalizer.drop_later(drops))
 }
 
 /// Does one of the chores that follow a sweep. Returns the work done, if there was any.
@@ -83,23 +85,35 @@ fn tidy(gc: &Collector) -> Option<usize> {
     if gc.mark.phase() == CyclePhase::Sweeping {
         return None;
     }
-    let mut policy = gc.pacing.policy.lock();
-    if gc.plan_scanning(&policy) {
+    let (evacuating, release, keep) = gc.ask(|policy, heap| {
+        (policy.is_evacuating(heap), policy.should_release_candidates(heap), policy.committed_goal(heap))
+    });
+    if evacuating && gc.remembered.backlog.schedule_deferred() {
         return Some(1);
     }
-    let (unwanted, keep) = (gc.take_unwanted_candidates(&mut policy), policy.sizing.committed_goal());
-    drop(policy);
-    unwanted.iter().for_each(|candidate| candidate.reuse_holes(&gc.space));
-    if !unwanted.is_empty() {
-        return Some(16 * unwanted.len());
+    if release {
+        let unwanted = gc.remembered.candidates.take(RELEASED, 1.0);
+        unwanted.iter().for_each(|candidate| candidate.reuse_holes(&gc.space));
+        return Some(1 + RELEASE_WORK * unwanted.len());
     }
     gc.space.memory.trim(keep).then_some(TRIM_WORK)
 }
 
 /// Pays for `bytes` of allocation.
 pub(super) fn assist(inside: Inside<'_>, bytes: usize) {
+    pay(inside, (inside.gc.pacing.debt.rate() * bytes as f64) as i64);
+}
+
+/// Pays for the thread's stores. Only at a safepoint, since a barrier may run under the locks that slices take.
+pub(super) fn assist_for_stores(inside: Inside<'_>) {
+    let work = inside.thread.with_local(|local| std::mem::take(&mut local.unpaid_stores));
+    if inside.gc.pacing.debt.rate() != 0.0 {
+        pay(inside, (STORE_RATE * work) as i64);
+    }
+}
+
+fn pay(inside: Inside<'_>, share: i64) {
     let debt = &inside.gc.pacing.debt;
-    let share = (debt.rate() * bytes as f64) as i64;
     if share == 0 {
         return;
     }
@@ -107,10 +121,12 @@ pub(super) fn assist(inside: Inside<'_>, bytes: usize) {
     if owed < MIN_SLICE as i64 {
         return;
     }
-    // At least this allocation's share, and more while there are arrears.
+    // At least this share, and more while there are arrears.
     match slice(inside, (owed as usize).min(MAX_SLICE.max(2 * share as usize)).min(16 * MAX_SLICE)) {
         Slice::Worked => {}
         Slice::MarkDone => inside.thread.request_poll(),
+        // Only a pause makes more work.
+        Slice::Nothing if inside.gc.mark.phase() == CyclePhase::Idle => debt.set_rate(0.0),
         Slice::Nothing => debt.owed.store(0, Ordering::Relaxed),
     }
 }

@@ -180,7 +180,7 @@ impl BlockTracer for Marker<'_> {
     }
 
     #[inline(always)]
-    fn mark(&mut self, block: Address, bits: u64, _: usize) {
+    fn mark(&mut self, block: Address, bits: u64) {
         delay!(Blacken);
         self.pending.set(block, bits);
     }

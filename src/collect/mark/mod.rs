@@ -20,5 +20,4 @@ mod sweep;
 
 pub(super) use marker::{Grey, Marker};
 pub(super) use slices::{MIN_SLICE, Marking};
-pub(super) use state::{GlobalMark, Marked};
-pub(super) use sweep::Swept;
+pub(super) use state::GlobalMark;

@@ -1,16 +1,18 @@
 //! Starting a global mark, working on it a slice at a time, and closing it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::marker::{Grey, Marker};
-use super::state::{GlobalMark, GreyQueue, Marked};
+use super::state::{GlobalMark, GreyQueue};
 use super::sweep::Unswept;
-use crate::collect::remembered::Backlog;
+use crate::collect::remembered::Remembered;
 use crate::collect::roots::Roots;
 use crate::collect::trace::{CyclePhase, ObjectStarts, ReferenceStage};
 use crate::collect::weak::{Aftermath, Discovered, References, WeakTables};
-use crate::object::{ObjectRef, Slot};
+use crate::object::{ObjectRef, Slot, WORD};
 use crate::observe::{PausePhase, PauseRecord};
+use crate::os::CpuTimer;
+use crate::policy::Marked;
 use crate::space::{Space, Usage};
 use crate::threads::Worker;
 
@@ -27,22 +29,24 @@ pub(crate) struct Marking<'a> {
     pub space: &'a Space,
     pub roots: &'a Roots,
     pub weak: &'a WeakTables,
-    pub backlog: &'a Backlog,
+    pub remembered: &'a Remembered,
 }
 
 impl<'a> Marking<'a> {
     /// Takes the snapshot, in a pause that has emptied the nursery and the log. `roots` are all but the persistent
-    /// ones of old objects, which slices read. The mark's remembered sets may take `set_bytes`.
-    pub fn start(self, roots: &[Slot], set_bytes: usize) {
+    /// ones of old objects, which slices read.
+    pub fn start(self, roots: &[Slot]) {
         let (memory, regions) = (&self.space.memory, self.space.memory.regions);
         let movable =
             |region| regions.state(region).is_old_small() && regions.info(region).usage() == Usage::Movable;
         let small: Vec<_> = memory.all_regions().filter(|&region| movable(region)).collect();
+        // The sets get as much as a queue.
+        let set_bytes = self.state.overflow.limit() * WORD;
         self.space.remembered.track(regions, memory.finished_side().other(), &small, set_bytes);
-        *self.state.references.lock() = References::new(Vec::new(), true);
+        *self.state.references.lock() = References::default();
         let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
         let rooted = self.roots.rooted_regions();
-        self.backlog.start_mark();
+        self.remembered.backlog.start_mark();
         let mut queue = self.state.queue.lock();
         queue.grey.extend(rooted.into_iter().map(Grey::Roots));
         queue.grey.extend(roots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
@@ -52,7 +56,7 @@ impl<'a> Marking<'a> {
 
     /// Whether the mark's current stage has no work left. Only in a pause is that more than a hint.
     pub fn is_done(self) -> bool {
-        self.state.is_running() && !self.backlog.has_work() && {
+        self.state.is_running() && !self.remembered.backlog.has_work() && {
             let (references, queue) = (self.state.references.lock(), self.state.queue.lock());
             queue.busy == 0 && queue.grey.is_empty() && !references.has_work()
         }
@@ -60,7 +64,7 @@ impl<'a> Marking<'a> {
 
     /// Does one piece of any kind of the mark's work. Returns the work done, if there was any.
     pub fn work(self, budget: usize, interrupted: &dyn Fn() -> bool, enqueue: Enqueue<'_>) -> Option<usize> {
-        (self.backlog.scan_some(self.space, self.state.is_running()))
+        (self.remembered.backlog.scan_some(self.space, self.state.is_running()))
             .or_else(|| self.trace(budget, interrupted))
             .or_else(|| self.process_references(enqueue))
     }
@@ -99,7 +103,8 @@ impl<'a> Marking<'a> {
         record.begin(PausePhase::Finish);
         let aftermath = self.take_references().finish();
         self.space.memory.swap_sides();
-        self.backlog.end_mark();
+        self.remembered.backlog.end_mark();
+        self.remembered.candidates.clear();
         self.space.reset_free_lists();
         self.start_sweep();
         Some(aftermath)
@@ -115,9 +120,20 @@ impl<'a> Marking<'a> {
         self.take_references();
         *self.state.queue.lock() = GreyQueue::default();
         *self.state.unswept.lock() = Unswept::default();
-        self.backlog.clear();
+        self.remembered.backlog.clear();
+        self.remembered.candidates.clear();
         self.state.end_cycle();
         aftermath
+    }
+
+    /// Whether references between old regions must be recorded: some region may yet be evacuated by today's sets.
+    pub fn is_tracking(self) -> bool {
+        self.state.phase() != CyclePhase::Idle || !self.remembered.candidates.is_empty()
+    }
+
+    /// Whether a partial collection may run. Only in a pause is that more than a hint.
+    pub fn may_evacuate(self) -> bool {
+        self.state.allows_evacuation() && self.remembered.backlog.is_empty()
     }
 
     fn take_references(self) -> References {
@@ -128,7 +144,7 @@ impl<'a> Marking<'a> {
 
     fn marker(self) -> Marker<'a> {
         let watching = self.state.stage() != ReferenceStage::Trace;
-        Marker::global(self, Discovered::new(self.state.soft_age(), watching))
+        Marker::global(self, Discovered::new(self.state.soft_cutoff(), watching))
     }
 
     fn process_references(self, enqueue: Enqueue<'_>) -> Option<usize> {
@@ -154,7 +170,7 @@ impl<'a> Marking<'a> {
         let grey = queue.grey.pop()?;
         queue.busy += 1;
         drop(queue);
-        let (started, mut marker) = (Instant::now(), self.marker());
+        let (started, mut marker) = (CpuTimer::start(), self.marker());
         marker.accept(grey);
         for steps in 1.. {
             if !marker.step() {
@@ -174,10 +190,10 @@ impl<'a> Marking<'a> {
         }
         delay!(ReturnGrey);
         self.state.references.lock().absorb(&mut marker.discovered);
-        let mut queue = self.state.queue.lock();
+        let (time, mut queue) = (started.elapsed(), self.state.queue.lock());
         queue.take_back(&mut marker);
         queue.busy -= 1;
-        queue.marked.time += started.elapsed();
+        queue.marked.time += time;
         Some(marker.work + 1)
     }
 }

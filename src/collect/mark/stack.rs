@@ -8,7 +8,7 @@ use std::io;
 
 use crate::object::{ObjectRef, WORD};
 use crate::space::{Memory, ObjectSet};
-use crate::sync::Mutex;
+use crate::sync::{AtomicUsize, Mutex, Ordering};
 
 /// The first size of a stack, and the most that it takes back from the set at a time.
 const BATCH: usize = 256;
@@ -21,17 +21,30 @@ struct Spilled {
 
 pub(crate) struct Overflow {
     spilled: Mutex<Spilled>,
-    /// The most objects on one stack: a 32nd of the heap's limit in bytes.
-    stack_limit: usize,
+    /// The most objects on one stack, or in the mutators' queue. It only steers, so it is relaxed.
+    limit: AtomicUsize,
 }
 
 impl Overflow {
     pub fn new(memory: &Memory) -> io::Result<Self> {
         let set = ObjectSet::within(memory.regions.reservation())?;
-        Ok(Self {
-            spilled: Mutex::new(Spilled { set, used: false }),
-            stack_limit: memory.limit() / 32 / WORD,
-        })
+        Ok(Self { spilled: Mutex::new(Spilled { set, used: false }), limit: AtomicUsize::new(0) })
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.load(Ordering::Relaxed)
+    }
+
+    pub fn set_limit(&self, bytes: usize) {
+        self.limit.store(bytes / WORD, Ordering::Relaxed);
+    }
+
+    /// Whoever calls this must see to it that some marker takes from the set until it is empty.
+    pub fn spill(&self, objects: impl Iterator<Item = ObjectRef>) {
+        rare!(MarkStackOverflowed);
+        let spilled = &mut *self.spilled.lock();
+        objects.for_each(|object| spilled.set.insert(object));
+        spilled.used = true;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,18 +92,13 @@ impl<'a> MarkStack<'a> {
     #[inline(never)]
     fn grow_or_spill(&mut self, object: ObjectRef) {
         let len = self.objects.len();
-        let more = len.max(BATCH).min(self.overflow.stack_limit.saturating_sub(len));
+        let more = len.max(BATCH).min(self.overflow.limit().saturating_sub(len));
         if more != 0 && !fault!(MarkStack) && self.objects.try_reserve_exact(more).is_ok() {
             return self.objects.push(object);
         }
-        rare!(MarkStackOverflowed);
         // Only a batch, so that no step of a slice takes long.
-        let spilled = &mut *self.overflow.spilled.lock();
-        self.objects
-            .drain(len - (len / 2).min(BATCH)..)
-            .chain([object])
-            .for_each(|it| spilled.set.insert(it));
-        (spilled.used, self.overflowed) = (true, true);
+        self.overflow.spill(self.objects.drain(len - (len / 2).min(BATCH)..).chain([object]));
+        self.overflowed = true;
     }
 
     pub fn extend(&mut self, objects: impl IntoIterator<Item = ObjectRef>) {
@@ -150,7 +158,8 @@ mod tests {
     fn stacks_that_spill_and_trade_work_lose_nothing() {
         let (space, mut rng) = (Space::for_tests(), fastrand::Rng::with_seed(1));
         for stack_limit in [0, 1, 5, 300, 1000] {
-            let overflow = Overflow { stack_limit, ..Overflow::new(&space.memory).unwrap() };
+            let overflow = Overflow::new(&space.memory).unwrap();
+            overflow.set_limit(stack_limit * WORD);
             let (mut stacks, mut grey) = ([(); 3].map(|()| MarkStack::new(&overflow)), HashSet::new());
             let mut fresh = (0..).map(|word| space.dummy(word));
             for _ in 0..3000 {

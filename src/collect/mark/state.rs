@@ -1,7 +1,5 @@
 //! What the threads that work on one global mark share.
 
-use std::time::Duration;
-
 use super::marker::Grey;
 use super::stack::Overflow;
 use super::sweep::Unswept;
@@ -9,16 +7,9 @@ use crate::collect::roots::PauseRoots;
 use crate::collect::trace::{CyclePhase, ObjectStarts, Progress, ReferenceStage};
 use crate::collect::weak::References;
 use crate::object::{ObjectRef, Slot};
+use crate::policy::Marked;
 use crate::space::{Regions, Space, State};
-use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering};
-
-/// The progress of the running mark.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Marked {
-    pub work: usize,
-    pub bytes: usize,
-    pub time: Duration,
-}
+use crate::sync::{AtomicU64, Mutex, Ordering};
 
 #[derive(Default)]
 pub(super) struct GreyQueue {
@@ -39,8 +30,8 @@ pub(crate) struct GlobalMark {
     pub(super) references: Mutex<References>,
     pub(super) starts: Mutex<ObjectStarts>,
     pub(super) unswept: Mutex<Unswept>,
-    /// Soft references below this age are strong.
-    soft_age: AtomicUsize,
+    /// Soft references that were last used before this time are weak.
+    soft_cutoff: AtomicU64,
 }
 
 impl GlobalMark {
@@ -53,7 +44,7 @@ impl GlobalMark {
             references: Mutex::default(),
             starts: Mutex::default(),
             unswept: Mutex::default(),
-            soft_age: AtomicUsize::new(0),
+            soft_cutoff: AtomicU64::new(0),
         })
     }
 
@@ -80,12 +71,12 @@ impl GlobalMark {
             && self.overflow.is_empty()
     }
 
-    pub fn soft_age(&self) -> usize {
-        self.soft_age.load(Ordering::Relaxed)
+    pub fn soft_cutoff(&self) -> u64 {
+        self.soft_cutoff.load(Ordering::Relaxed)
     }
 
-    pub fn set_soft_age(&self, age: usize) {
-        self.soft_age.store(age, Ordering::Relaxed);
+    pub fn set_soft_cutoff(&self, time: u64) {
+        self.soft_cutoff.store(time, Ordering::Relaxed);
     }
 
     /// The old object that an ambiguous word points into, unless the running mark has reached it. Such an
@@ -115,6 +106,19 @@ impl GlobalMark {
 
     pub fn push_grey(&self, grey: impl IntoIterator<Item = Grey>) {
         self.queue.lock().grey.extend(grey);
+    }
+
+    /// Queues a batch that a mutator has greyed. Until the marker gets to an object it can be greyed again and again,
+    /// so past a limit they go in the overflow set, which holds each once.
+    pub fn push_batch(&self, batch: Vec<ObjectRef>) {
+        let grey = &mut self.queue.lock().grey;
+        if grey.len() * batch.len() < self.overflow.limit() && !fault!(MarkStack) {
+            return grey.push(Grey::Objects(batch));
+        }
+        self.overflow.spill(batch.into_iter());
+        if !matches!(grey.last(), Some(Grey::Overflow)) {
+            grey.push(Grey::Overflow);
+        }
     }
 
     pub fn take_grey(&self) -> Vec<Grey> {

@@ -20,14 +20,6 @@ pub(super) struct Unswept {
     sweepers: usize,
 }
 
-/// What a slice of sweeping has found.
-#[derive(Default)]
-pub(crate) struct Swept {
-    /// Regions that are sparse, and whose remembered sets are whole.
-    pub candidates: Vec<Candidate>,
-    pub drops: PendingDrops,
-}
-
 impl Marking<'_> {
     pub(super) fn start_sweep(self) {
         let mut regions: Vec<_> = self.space.memory.regions_with(State::OLD).collect();
@@ -41,16 +33,16 @@ impl Marking<'_> {
 
     /// Sweeps a few regions, of which those with under `sparse` live bytes may become candidates. The cycle does
     /// not end before `deliver` has returned. Returns the work done, if there was any.
-    pub fn sweep_some(self, sparse: usize, deliver: impl FnOnce(Swept)) -> Option<usize> {
+    pub fn sweep_some(self, sparse: usize, deliver: impl FnOnce(PendingDrops)) -> Option<usize> {
         let mut unswept = self.state.unswept.lock();
         let keep = unswept.regions.len().checked_sub(1)?.saturating_sub(BATCH - 1);
         let regions = unswept.regions.split_off(keep);
         unswept.sweepers += 1;
         drop(unswept);
         delay!(Sweep);
-        let mut swept = Swept::default();
-        let work = regions.into_iter().map(|region| self.sweep(region, sparse, &mut swept)).sum();
-        deliver(swept);
+        let mut drops = PendingDrops::default();
+        let work = regions.into_iter().map(|region| self.sweep(region, sparse, &mut drops)).sum();
+        deliver(drops);
         let mut unswept = self.state.unswept.lock();
         unswept.sweepers -= 1;
         if unswept.sweepers == 0 && unswept.regions.is_empty() {
@@ -60,14 +52,13 @@ impl Marking<'_> {
     }
 
     /// Frees the region, or lists its holes, or offers it for evacuation. Returns the work done.
-    fn sweep(self, region: RegionIndex, sparse: usize, swept: &mut Swept) -> usize {
+    fn sweep(self, region: RegionIndex, sparse: usize, drops: &mut PendingDrops) -> usize {
         let (space, memory, regions) = (self.space, &self.space.memory, self.space.memory.regions);
         let (span, large) = (regions.span(region), regions.state(region).any(State::LARGE));
         let survivor = |object: ObjectRef| memory.finished_marks().get(object.address()).then_some(object);
         // SAFETY: what the mark did not reach is dead, and its memory is not reused before this.
-        let watches = unsafe {
-            self.weak.watches.take_dead_values(regions, &[Place::Region(region)], survivor, &mut swept.drops)
-        };
+        let watches =
+            unsafe { self.weak.watches.take_dead_values(regions, &[Place::Region(region)], survivor, drops) };
         let work = watches + span.len() / BLOCK / BLOCKS_PER_WORK;
         let marked = if large { Span::new(span.start, BLOCK) } else { span };
         if memory.finished_marks().find(marked, true) == marked.end {
@@ -83,7 +74,7 @@ impl Marking<'_> {
             let holes = space.measure_holes(region);
             let candidate = Candidate { region, live: span.len() - holes.total, usable: holes.usable };
             if regions.state(region).any(State::tracked(side)) && candidate.live < sparse {
-                swept.candidates.push(candidate);
+                self.remembered.candidates.extend([candidate]);
             } else {
                 candidate.reuse_holes(space);
             }

@@ -45,7 +45,6 @@ pub(crate) struct Allocator<'a> {
     pub log: &'a BarrierLog,
     /// A mark is running, so what is born old is black.
     pub marking: bool,
-    pub tlh_size: usize,
 }
 
 /// Each method that finds memory also says how many bytes it took from the heap.
@@ -97,7 +96,8 @@ impl Allocator<'_> {
     fn refill(&self, size: usize) -> Option<(Address, bool, usize)> {
         let (space, tlh) = (self.space, &self.thread.tlh);
         // No TLH may be able to hold a large object.
-        let largest = self.tlh_size.min(space.memory.regions.max_small());
+        let largest =
+            (self.meters.tlh_size() / WORD * WORD).clamp(FIRST_TLH, space.memory.regions.max_small());
         let tlh_size = self.thread.with_local(|local| {
             // A pause divides it, and the largest need not be a power of two.
             local.tlh_size = (local.tlh_size * 2).next_multiple_of(WORD).clamp(FIRST_TLH, largest);
@@ -121,6 +121,7 @@ impl Allocator<'_> {
             .thread
             .with_local(|local| (local.reserved.len() >= bytes).then(|| local.reserved.take_front(bytes)));
         let extent = reserved.or_else(|| self.take_run(bytes))?;
+        self.meters.count_large(bytes);
         if !descriptor.has_slots() && descriptor.drop.is_none() && bytes <= MAX_YOUNG {
             // Plain data starts young, so that a scavenge can free it.
             space.new_young_large(extent);

@@ -4,15 +4,17 @@
 //! value, which keeps the mark's snapshot whole.
 
 use super::Running;
-use crate::collect::mark::{GlobalMark, Grey};
+use crate::collect::mark::GlobalMark;
 use crate::collect::remembered::{BATCH, BarrierLog};
-use crate::collect::trace::SlotRange;
 use crate::object::{ObjectRef, ReferenceObject, Slot, Span, WORD};
+use crate::policy::Traced;
 use crate::space::{Space, State, Usage};
 use crate::sync::Ordering;
 
 /// A bulk store of more slots is logged as one range. Fewer are logged singly, so that repeats are free.
 const SHORT_RUN: usize = 128;
+/// The work of stores that is worth a safepoint's slow path.
+const PAYABLE: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Barrier<'a> {
@@ -55,13 +57,33 @@ impl Barrier<'_> {
         if self.log.lengthen(entries) {
             self.thread.request_poll();
         }
+        self.owe(entries);
+    }
+
+    /// The same for `slots` adjacent ones.
+    fn log_bulk(self, slots: usize) {
+        if slots != 0 {
+            self.lengthen_log(self.log.weigh_run(Traced::work_of_elements(slots)));
+        }
+    }
+
+    /// Has the next safepoint pay for `work`, once there is enough. So a program that only stores keeps up with the
+    /// work that it makes.
+    fn owe(self, work: usize) {
+        let owed = self.thread.with_local(|local| {
+            local.unpaid_stores += work;
+            local.unpaid_stores
+        });
+        if owed >= PAYABLE {
+            self.thread.request_poll();
+        }
     }
 
     /// Says that an object that was born old gets references by initializing stores, which have no barrier.
     pub fn initialized_old(self, object: ObjectRef) {
         if object.descriptor().has_slots() {
             self.thread.with_local(|local| local.log.born_old.push(object));
-            self.lengthen_log(object.size() / WORD);
+            self.log_bulk(object.size() / WORD);
         }
     }
 
@@ -94,13 +116,15 @@ impl Barrier<'_> {
 
     #[inline]
     fn grey(self, object: ObjectRef) {
-        self.thread.with_local(|local| {
+        let full = self.thread.with_local(|local| {
             local.snapshot.push(object);
-            if local.snapshot.len() == BATCH {
-                let batch = std::mem::replace(&mut local.snapshot, Vec::with_capacity(BATCH));
-                self.mark.push_grey([Grey::Objects(batch)]);
-            }
+            (local.snapshot.len() == BATCH)
+                .then(|| std::mem::replace(&mut local.snapshot, Vec::with_capacity(BATCH)))
         });
+        if let Some(batch) = full {
+            self.mark.push_batch(batch);
+            self.owe(BATCH);
+        }
     }
 
     /// Stores `value(index)` into each slot of `slots`, with the barrier; from the last if `backwards`.
@@ -134,9 +158,8 @@ impl Barrier<'_> {
             each().enumerate().for_each(store)
         }
         if old && !short && stored != 0 {
-            // SAFETY: the caller's promise, and the object is valid until the next pause takes the log.
-            self.thread.with_local(|local| local.log.ranges.push(unsafe { SlotRange::of_words(slots) }));
-            self.lengthen_log(slots.len() / WORD);
+            // SAFETY: the caller's promise.
+            self.log_bulk(self.thread.with_local(|local| unsafe { local.log.add_words(slots) }));
         }
     }
 

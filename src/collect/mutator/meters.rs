@@ -6,13 +6,19 @@ use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 /// access is relaxed.
 #[derive(Default)]
 pub(crate) struct Meters {
-    /// Bytes ever handed out: the allocation clock.
-    clock: AtomicU64,
+    /// Bytes ever handed out, and those that came back unused. Each pause also adds one to both.
+    handed_out: AtomicU64,
+    refunded: AtomicU64,
+    /// The most that the allocation clock has been read as from outside.
+    published: AtomicU64,
     /// Bytes, on or off the heap, charged since the nursery was last emptied.
     charged: AtomicUsize,
     /// Bytes of objects born old since then.
     born_old: AtomicUsize,
+    /// The largest of the large objects since then.
+    largest: AtomicUsize,
     budget: AtomicUsize,
+    tlh_size: AtomicUsize,
     /// Copies of the policy's figures, for readers that must not wait for its lock.
     target: AtomicUsize,
     live: AtomicUsize,
@@ -23,8 +29,38 @@ pub(crate) struct Meters {
 }
 
 impl Meters {
+    /// The allocation clock: bytes ever allocated. A pause sets it back by what is unused of the TLHs.
     pub fn clock(&self) -> u64 {
-        self.clock.load(Ordering::Relaxed)
+        self.soft_clock().saturating_sub(self.refunded.load(Ordering::Relaxed))
+    }
+
+    /// The same for users, who must never see it fall.
+    pub fn allocated(&self) -> u64 {
+        let clock = self.clock();
+        self.published.fetch_max(clock, Ordering::Relaxed).max(clock)
+    }
+
+    /// The time that soft references are stamped with. It runs with allocation, and ticks at each pause.
+    #[inline]
+    pub fn soft_clock(&self) -> u64 {
+        self.handed_out.load(Ordering::Relaxed)
+    }
+
+    pub fn tick(&self) {
+        self.refunded.fetch_add(1, Ordering::Relaxed);
+        self.advance_clock(1);
+    }
+
+    pub fn tlh_size(&self) -> usize {
+        self.tlh_size.load(Ordering::Relaxed)
+    }
+
+    pub fn set_tlh_size(&self, bytes: usize) {
+        self.tlh_size.store(bytes, Ordering::Relaxed);
+    }
+
+    pub fn count_large(&self, bytes: usize) {
+        self.largest.fetch_max(bytes, Ordering::Relaxed);
     }
 
     pub fn charged(&self) -> usize {
@@ -45,14 +81,14 @@ impl Meters {
 
     /// Takes back the unused part of a TLH.
     pub fn refund(&self, bytes: usize) {
-        self.clock.fetch_sub(bytes as u64, Ordering::Relaxed);
+        self.refunded.fetch_add(bytes as u64, Ordering::Relaxed);
         self.charged.fetch_sub(bytes, Ordering::Relaxed);
     }
 
-    /// Starts a new nursery. Returns the bytes born old during the last.
-    pub fn restart(&self) -> usize {
+    /// Starts a new nursery. Returns the bytes born old during the last, and its largest object.
+    pub fn restart(&self) -> (usize, usize) {
         self.charged.store(0, Ordering::Relaxed);
-        self.born_old.swap(0, Ordering::Relaxed)
+        (self.born_old.swap(0, Ordering::Relaxed), self.largest.swap(0, Ordering::Relaxed))
     }
 
     pub fn publish(&self, target: usize, live: usize, starved: bool) {
@@ -68,7 +104,7 @@ impl Meters {
 
     /// Counts bytes that were taken from the heap.
     pub fn advance_clock(&self, bytes: usize) {
-        self.clock.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.handed_out.fetch_add(bytes as u64, Ordering::Relaxed);
     }
 
     /// Counts bytes toward the next scavenge, and returns whether that is now due.

@@ -35,6 +35,10 @@ pub(crate) struct Local {
     pub ran_out: bool,
     /// Bytes taken from the heap and not yet paid for in collector work.
     pub unpaid: usize,
+    /// Work that its stores have made for the collector, and that it has not yet paid for.
+    pub unpaid_stores: usize,
+    /// It has allocated since the last scavenge.
+    pub allocates: bool,
     /// Doubles with each refill and halves at each pause, so that a quiet thread holds little.
     pub tlh_size: usize,
 }
@@ -49,7 +53,7 @@ pub(crate) struct MutatorState {
     stack_base: Cell<usize>,
     pub heap: HeapId,
     pub regions: Regions,
-    /// Set on entering, cleared by the idle detector. A hint, so always relaxed.
+    /// Set on entering, cleared by whoever looks for an errand. A hint, so always relaxed.
     pub entered: AtomicBool,
     /// The thread that last registered with the record.
     owner: Mutex<Option<ThreadId>>,

@@ -12,7 +12,7 @@ use crate::sync::Mutex;
 const WORDS: usize = 8 << 10;
 const LISTED: usize = 1024;
 /// The work of scanning a piece, apart from its slots.
-pub(crate) const SCAN_WORK: usize = 256;
+const SCAN_WORK: usize = 256;
 
 pub(crate) enum Unscanned {
     /// A region that was promoted in place.

@@ -4,7 +4,8 @@
 //! lists it. The bits are the truth, so a list that grows too long is dropped, and rebuilt from them.
 
 use crate::collect::trace::SlotRange;
-use crate::object::{ObjectRef, Slot, WORD};
+use crate::object::{ObjectRef, Slot, Span, WORD};
+use crate::policy::Traced;
 use crate::space::{Memory, State, Usage};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 
@@ -31,13 +32,44 @@ pub(crate) struct Changes {
     pub ambiguous: Vec<Slot>,
 }
 
+impl LogBuffer {
+    /// Logs a bulk store, and returns how many of its slots are new. One that overlaps a recent one is merged with
+    /// it, so that moving an array's elements again and again costs a pause what once would.
+    ///
+    /// # Safety
+    /// The span is all slots of one old object.
+    pub unsafe fn add_words(&mut self, span: Span) -> usize {
+        const RECENT: usize = 4;
+        for range in self.ranges.iter_mut().rev().take(RECENT) {
+            let (start, before) = (range.address(), range.len());
+            let end = start + before * WORD;
+            if start < span.end && span.start < end {
+                // SAFETY: the two overlap, so they are slots of the same object.
+                *range = unsafe {
+                    SlotRange::of_words(Span { start: start.min(span.start), end: end.max(span.end) })
+                };
+                return range.len() - before;
+            }
+        }
+        // SAFETY: the caller's promise, and the object is valid until the next pause takes the log.
+        self.ranges.push(unsafe { SlotRange::of_words(span) });
+        span.len() / WORD
+    }
+}
+
 impl Changes {
+    pub fn work(&self) -> usize {
+        let singles = self.slots.len() + self.ambiguous.len();
+        singles + Traced::work_of_elements(self.len() - singles)
+    }
+
     pub fn len(&self) -> usize {
         self.slots.len() + self.ambiguous.len() + self.ranges.iter().map(SlotRange::len).sum::<usize>()
     }
 }
 
 /// The counters are relaxed: they steer, or are read after the safepoint handshake.
+#[derive(Default)]
 pub(crate) struct BarrierLog {
     /// What pauses have taken from the threads or kept from before.
     adopted: Mutex<LogBuffer>,
@@ -46,7 +78,7 @@ pub(crate) struct BarrierLog {
     /// The length that asks for a scavenge.
     limit: AtomicUsize,
     /// The most slots that one list holds, which bounds its memory when no safepoint comes.
-    capacity: usize,
+    capacity: AtomicUsize,
     /// Some disarmed slots are on no list.
     overflowed: AtomicBool,
     /// A conservative object has been allocated.
@@ -54,23 +86,14 @@ pub(crate) struct BarrierLog {
 }
 
 impl BarrierLog {
-    pub fn new(heap_limit: usize) -> Self {
-        Self {
-            adopted: Mutex::default(),
-            length: AtomicUsize::new(0),
-            limit: AtomicUsize::new(0),
-            capacity: heap_limit / 32 / WORD,
-            overflowed: AtomicBool::new(false),
-            any_ambiguous: AtomicBool::new(false),
-        }
-    }
-
     pub fn is_long(&self) -> bool {
         self.length.load(Ordering::Relaxed) >= self.limit.load(Ordering::Relaxed)
     }
 
-    pub fn set_limit(&self, entries: usize) {
-        self.limit.store(entries.clamp(BATCH, self.capacity / 2), Ordering::Relaxed);
+    /// `entries` of work ask for a scavenge, and a list is dropped when it is twice `bytes`.
+    pub fn set_limits(&self, entries: usize, bytes: usize) {
+        self.limit.store(entries.min(bytes / WORD).max(BATCH), Ordering::Relaxed);
+        self.capacity.store(2 * bytes / WORD, Ordering::Relaxed);
     }
 
     pub fn has_overflowed(&self) -> bool {
@@ -83,9 +106,15 @@ impl BarrierLog {
         self.is_long()
     }
 
+    /// What a run of slots with this much work counts for. A scavenge at once would be no shorter for one long run,
+    /// so it takes two to fill the log.
+    pub fn weigh_run(&self, work: usize) -> usize {
+        work.min(self.limit.load(Ordering::Relaxed) * 2 / 3)
+    }
+
     /// Drops a thread's list of slots if it is too long.
     pub fn bound(&self, buffer: &mut LogBuffer) {
-        if buffer.slots.len() > self.capacity || fault!(BarrierLog) {
+        if buffer.slots.len() > self.capacity.load(Ordering::Relaxed) || fault!(BarrierLog) {
             self.overflowed.store(true, Ordering::Relaxed);
             buffer.slots.clear();
         }
@@ -150,7 +179,7 @@ impl BarrierLog {
     /// value, since a mark never traces young objects. Returns whether that overflowed the log.
     pub fn keep(&self, memory: &Memory, mut slots: Vec<Slot>) -> bool {
         slots.retain(|&slot| memory.log_bits.disarm(slot).is_some());
-        let overflowed = slots.len() > self.capacity || fault!(BarrierLog);
+        let overflowed = slots.len() > self.capacity.load(Ordering::Relaxed) || fault!(BarrierLog);
         self.overflowed.store(overflowed, Ordering::Relaxed);
         self.adopted.lock().slots = if overflowed { Vec::new() } else { slots };
         overflowed

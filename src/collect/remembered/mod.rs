@@ -8,17 +8,23 @@ mod backlog;
 mod candidates;
 mod log;
 
-pub(super) use backlog::{Backlog, SCAN_WORK, Unscanned};
+pub(super) use backlog::{Backlog, Unscanned};
 pub(super) use candidates::Candidate;
+use candidates::Candidates;
 pub(super) use log::{BATCH, BarrierLog, Changes, LogBuffer};
 
 pub(crate) struct Remembered {
     pub log: BarrierLog,
     pub backlog: Backlog,
+    pub candidates: Candidates,
 }
 
 impl Remembered {
-    pub fn new(heap_limit: usize) -> Self {
-        Self { log: BarrierLog::new(heap_limit), backlog: Backlog::default() }
+    pub fn new(region_size: usize) -> Self {
+        Self {
+            log: BarrierLog::default(),
+            backlog: Backlog::default(),
+            candidates: Candidates::new(region_size),
+        }
     }
 }

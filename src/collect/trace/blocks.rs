@@ -32,8 +32,8 @@ pub(crate) trait BlockTracer {
     /// Marks what an object has beyond its first block. False if only its first word is to be marked.
     fn overhang(&mut self, object: Span) -> bool;
 
-    /// Sets `bits` in the map's word for `block`. They are those of `objects` objects.
-    fn mark(&mut self, block: Address, bits: u64, objects: usize);
+    /// Sets `bits` in the map's word for `block`.
+    fn mark(&mut self, block: Address, bits: u64);
 
     /// The map's word for `block`.
     fn marked(&self, block: Address) -> u64;
@@ -136,6 +136,6 @@ impl Blocks {
             grey &= !black;
         }
         traced.objects += objects;
-        tracer.mark(block, black & !before, objects);
+        tracer.mark(block, black & !before);
     }
 }

@@ -10,7 +10,7 @@ mod watches;
 
 pub(super) use aftermath::{Aftermath, Finalization, PendingDrops};
 pub(crate) use monitors::{MonitorEntry, MonitorState};
-pub(super) use references::{Discovered, Liveness, MAX_SOFT_AGE, References};
+pub(super) use references::{Discovered, Liveness, References};
 pub(crate) use watches::WatchKind;
 pub(super) use watches::{Place, Watch};
 

@@ -2,7 +2,7 @@
 //!
 //! | stage | work |
 //! |---|---|
-//! | `Trace` | none: tracers set reference objects aside, and follow only soft ones that are young enough |
+//! | `Trace` | none: tracers set reference objects aside, and follow only soft ones that were used lately |
 //! | `Ephemerons` | trace the value of each ephemeron whose key is reached, to a fixed point |
 //! | `Clear` | clear soft and weak references, ephemerons and weak roots; find the dead with finalizers |
 //! | `Revive` | trace from those, ephemerons included |
@@ -24,8 +24,6 @@ use crate::stats::{ReferenceCounts, ReferenceStats};
 use crate::sync::{AtomicBool, Ordering};
 use crate::threads::{Crew, Worker};
 
-/// Collections that an unused soft reference outlasts while memory is plentiful.
-pub(crate) const MAX_SOFT_AGE: usize = 32;
 /// The work of one entry, in objects marked.
 const ENTRY_WORK: usize = 2;
 
@@ -53,14 +51,14 @@ pub(crate) struct Discovered {
     /// Every object reached, while `watching`.
     pub reached: Vec<ObjectRef>,
     pub watching: bool,
-    /// Soft references below this age are strong.
-    soft_age: usize,
+    /// Soft references that were last used before this time are weak.
+    soft_cutoff: u64,
 }
 
 impl Discovered {
     /// Tracers watch from the end of the first stage on.
-    pub fn new(soft_age: usize, watching: bool) -> Self {
-        Self { soft_age, watching, ..Self::default() }
+    pub fn new(soft_cutoff: u64, watching: bool) -> Self {
+        Self { soft_cutoff, watching, ..Self::default() }
     }
 
     /// Sets a newly reached reference object aside, and returns the slots to trace now.
@@ -74,7 +72,8 @@ impl Discovered {
             let list = if kind == Special::Ephemeron { &mut self.ephemerons } else { &mut self.references };
             list.push(RememberedSlot::new(regions, reference.referent()));
         }
-        let fresh = kind == Special::Soft && reference.number().load(Ordering::Relaxed) < self.soft_age;
+        let fresh =
+            kind == Special::Soft && reference.number().load(Ordering::Relaxed) as u64 >= self.soft_cutoff;
         let value = cleared || kind != Special::Ephemeron;
         let slots = [fresh.then(|| reference.referent()), value.then(|| reference.value())];
         slots.into_iter().flatten().chain([reference.queue(), reference.next()])
@@ -88,8 +87,6 @@ pub(crate) struct References {
     places: Vec<Place>,
     /// Those that the stage has yet to look at.
     unvisited: Vec<Place>,
-    /// Scavenges do not age soft references.
-    ages_soft: bool,
     references: Vec<RememberedSlot>,
     phantoms: Vec<RememberedSlot>,
     ephemerons: Vec<RememberedSlot>,
@@ -117,8 +114,8 @@ fn keep_both(live: &mut impl Liveness, ephemeron: ReferenceObject) {
 }
 
 impl References {
-    pub fn new(places: Vec<Place>, ages_soft: bool) -> Self {
-        Self { places, ages_soft, ..Self::default() }
+    pub fn new(places: Vec<Place>) -> Self {
+        Self { places, ..Self::default() }
     }
 
     pub fn set_places(&mut self, places: Vec<Place>) {
@@ -263,10 +260,6 @@ impl References {
         let Some(referent) = regions.decode(reference.referent().load()) else { return };
         if live.survivor(referent).is_some() {
             live.keep(Some(reference.object()), reference.referent());
-            if kind == Special::Soft && self.ages_soft {
-                let older = |age| (age < MAX_SOFT_AGE).then_some(age + 1);
-                let _ = reference.number().fetch_update(Ordering::Relaxed, Ordering::Relaxed, older);
-            }
         // Relaxed: it only decides between this and the embedder's own clearing.
         } else if reference.referent().atomic().swap(0, Ordering::Relaxed) != 0 {
             counts.cleared += 1;

@@ -3,5 +3,5 @@
 mod probe;
 mod promote;
 
-pub(super) use probe::{Limit, Probe, Survivors};
+pub(super) use probe::Probe;
 pub(super) use promote::{Promotion, promote_in_place};

@@ -6,44 +6,18 @@
 //! Tracing is cheaper than copying, so a probe may find all the survivors of a nursery that is too much to copy.
 //! Its marks then let promotion in place take just their regions.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use crate::collect::remembered::Changes;
-use crate::collect::trace::{BlockTracer, Blocks};
+use crate::collect::trace::{BlockTracer, Blocks, SlotRange};
 use crate::object::{Address, ObjectRef, Slot, Span, WORD};
+use crate::os::CpuTimer;
+use crate::policy::{Probed, Traced};
 use crate::space::{Bitmap, RegionIndex, Regions, Space, State};
 use crate::sync::Ordering;
 
-/// What is alive in the nursery, or a lower bound if the probe gave up.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Survivors {
-    pub objects: usize,
-    pub bytes: usize,
-    pub slots: usize,
-    /// Those of the objects that are in the oldest third of the nursery.
-    early_objects: usize,
-    pub complete: bool,
-}
-
-impl Survivors {
-    pub fn work(&self) -> usize {
-        self.objects + self.bytes / 128 + self.slots
-    }
-
-    /// Whether next to none are from the start of the nursery.
-    pub fn are_newest(&self) -> bool {
-        self.early_objects <= self.objects / 6
-    }
-}
-
-/// When a probe gives up.
-#[derive(Clone, Copy)]
-pub(crate) struct Limit {
-    /// The most work that copying may be.
-    pub work: usize,
-    /// If there is one, the probe goes on past that work until then, if it is finding the newest objects.
-    pub deadline: Option<Instant>,
-}
+/// Slots that are read before what they lead to is traced.
+const BATCH: usize = 128;
 
 /// It writes to the finished mark map, so it must be discarded unless the nursery is then promoted in place.
 pub(crate) struct Probe {
@@ -56,12 +30,15 @@ pub(crate) struct Probe {
     overhanging: Vec<Span>,
     /// The regions that had marks at the last `tally`, some perhaps twice.
     occupied: Vec<RegionIndex>,
-    limit: Limit,
-    pub found: Survivors,
+    timer: CpuTimer,
+    limit: Duration,
+    survivors: Traced,
+    complete: bool,
 }
 
 impl Probe {
-    pub fn run(space: &Space, roots: &[Slot], changes: &Changes, limit: Limit) -> Self {
+    /// Traces for up to `limit` of processor time.
+    pub fn run(space: &Space, roots: &[Slot], changes: &Changes, limit: Duration) -> Self {
         let (regions, seen) = (space.memory.regions, space.memory.finished_marks());
         let mut probe = Self {
             regions,
@@ -70,61 +47,60 @@ impl Probe {
             stack: Vec::with_capacity(1024),
             overhanging: Vec::new(),
             occupied: Vec::new(),
-            limit: Limit { deadline: None, ..limit },
-            found: Survivors { slots: changes.len(), ..Survivors::default() },
+            timer: CpuTimer::start(),
+            limit,
+            survivors: Traced::default(),
+            complete: false,
         };
-        if probe.found.work() > limit.work {
-            return probe;
-        }
-        changes.ranges.iter().for_each(|range| range.visit(|slot| probe.visit(slot)));
         // A batch at a time, so that its misses overlap.
-        let mut batches = roots.chunks(128).chain(changes.slots.chunks(128));
-        probe.trace(space, &mut batches);
-        probe.limit = limit;
-        // Survivors from all over the nursery would leave no region to free.
-        if !probe.found.complete && limit.deadline.is_some() && probe.found.are_newest() {
-            probe.trace(space, &mut batches);
-        }
+        let mut batches = roots.chunks(BATCH).chain(changes.slots.chunks(BATCH));
+        probe.complete = changes.ranges.iter().all(|range| probe.trace_range(range.clone()))
+            && batches.all(|slots| {
+                slots.iter().for_each(|slot| slot.address().prefetch());
+                slots.iter().for_each(|&slot| probe.visit(slot));
+                probe.drain()
+            });
+        probe.tally(space);
         probe
     }
 
-    /// Goes on from where it last stopped, until the limit.
-    fn trace<'a>(&mut self, space: &Space, batches: &mut impl Iterator<Item = &'a [Slot]>) {
-        self.found.complete = self.drain()
-            && batches.all(|slots| {
-                slots.iter().for_each(|slot| slot.address().prefetch());
-                slots.iter().for_each(|&slot| self.visit(slot));
-                self.drain()
-            });
-        self.found.early_objects += self.tally(space);
+    pub fn result(&self) -> Probed {
+        let occupied = self.occupied.len() * self.regions.size();
+        Probed { survivors: self.survivors, occupied, complete: self.complete, time: self.timer.elapsed() }
     }
 
+    fn trace_range(&mut self, mut range: SlotRange) -> bool {
+        while let Some(front) = range.split_front(8 * BATCH) {
+            front.visit(|slot| self.visit(slot));
+            if !self.drain() {
+                return false;
+            }
+        }
+        range.visit(|slot| self.visit(slot));
+        self.drain()
+    }
+
+    /// False if the time runs out first.
     #[inline(never)]
     fn drain(&mut self) -> bool {
-        let Limit { work, deadline } = self.limit;
         while !self.stack.is_empty() {
-            if self.found.work() > work && deadline.is_none_or(|deadline| Instant::now() > deadline) {
+            if self.timer.exceeds(self.limit) {
                 rare!(ProbeGaveUp);
                 return false;
             }
             let mut blocks = self.blocks;
             let traced = blocks.trace(self);
             self.blocks = blocks;
-            self.found.objects += traced.objects;
-            self.found.bytes += traced.bytes;
+            self.survivors.objects += traced.objects;
+            self.survivors.bytes += traced.bytes;
         }
         true
     }
 
-    /// Notes the regions marked since the last call, and returns how many of their objects are early ones.
-    fn tally(&mut self, space: &Space) -> usize {
-        let (nursery, mut early) = (space.nursery.regions(), 0);
-        for (index, &region) in nursery.iter().enumerate() {
-            let objects = self.regions.info(region).take_probed();
-            self.occupied.extend((objects != 0).then_some(region));
-            early += if index < nursery.len() / 3 { objects } else { 0 };
-        }
-        early
+    /// Notes the regions marked since the last call.
+    fn tally(&mut self, space: &Space) {
+        let nursery = space.nursery.regions().into_iter();
+        self.occupied.extend(nursery.filter(|&region| self.regions.info(region).take_probed()));
     }
 
     pub fn discard(self) {
@@ -134,7 +110,7 @@ impl Probe {
     /// Also keeps `watched` alive. If all that can be traced in time, the finished map is left saying exactly
     /// which small young objects are, and the result is their regions in order. If not, it is only partly marked.
     pub fn into_occupied(mut self, space: &Space, watched: Vec<ObjectRef>) -> Option<Vec<RegionIndex>> {
-        if !self.found.complete {
+        if !self.complete {
             return None;
         }
         let small = |object: &ObjectRef| self.regions.state_at(object.address()) == State::YOUNG;
@@ -171,7 +147,7 @@ impl BlockTracer for Probe {
 
     #[inline(never)]
     fn scan_irregular(&mut self, object: ObjectRef) {
-        self.found.slots += object.size() / WORD;
+        self.survivors.elements += object.size() / WORD;
         object.visit_slots(|slot| self.visit(slot));
     }
 
@@ -182,10 +158,10 @@ impl BlockTracer for Probe {
     }
 
     #[inline(always)]
-    fn mark(&mut self, block: Address, bits: u64, objects: usize) {
+    fn mark(&mut self, block: Address, bits: u64) {
         // Relaxed: only the leader is running.
         self.seen.word(block).store(self.marked(block) | bits, Ordering::Relaxed);
-        self.regions.info(self.regions.index_of(block)).count_probed(objects);
+        self.regions.info(self.regions.index_of(block)).set_probed();
     }
 
     #[inline(always)]

@@ -69,7 +69,6 @@ impl Copier<'_> {
         };
         match source {
             Source::Roots => {
-                self.slots_scanned += range.len();
                 for index in range {
                     self.look_ahead(&plan.roots, index);
                     self.update(plan.roots[index]);

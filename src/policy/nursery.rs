@@ -1,0 +1,370 @@
+//! The nursery's size, and whether a scavenge copies it or promotes it in place.
+//!
+//! **The method** is the cheaper one. With `S` bytes of survivors in regions of `R` bytes:
+//!
+//! ```text
+//!   copying    =  S * copy  +  S * persistence * price  +  time past the pause target * OVERRUN_WEIGHT
+//!   promoting  =  R * price  +  (R - S) * copy
+//! ```
+//!
+//! `price` is what a byte of growth in old space costs in marking. The last term is for winning back the garbage
+//! between the survivors, which takes copying too.
+//!
+//! **The size** is the least of three: what makes pauses a small part of the time, what there is room for, and what
+//! leaves no more survivors than a pause can copy. Only *scattered* survivors count toward that. Those that fill their
+//! regions can be promoted instead, however many they are.
+//!
+//! **Finding `S`** takes a probe, unless the nursery could not overrun the pause if it all survived. A probe can stop
+//! at any time, and copying cannot. While one result after another says to promote, ever more is promoted *unseen*
+//! between two.
+
+use std::time::Duration;
+
+use super::costs::{average, peak};
+use super::{Copied, HeapView, Policy, Probed, Traced, Young};
+
+/// A nanosecond past the pause target counts as this many, since that goal outranks speed.
+const OVERRUN_WEIGHT: f64 = 8.0;
+/// Bytes that a thread allocates for each nanosecond of pause. At 4 bytes a nanosecond, pauses are then 1% of its
+/// time.
+const BYTES_PER_PAUSE_NANO: f64 = 400.0;
+/// The least size for each running thread, where there is room: enough that stopping the threads costs next to
+/// nothing, and that objects have time to die.
+const BASE_SIZE: usize = 8 << 20;
+/// The first size. It can double at each scavenge.
+const FIRST_SIZE: usize = 2 << 20;
+/// The nursery can count on this share of the headroom. Beyond that it borrows half of what old space has yet to use.
+const RESERVED_SHARE: f64 = 0.25;
+/// Expected survivors may take this share of a planned pause, since their number varies. So may the log.
+const SURVIVOR_SHARE: f64 = 0.6;
+/// The same in a partial collection, which needs the rest for old regions.
+const SURVIVOR_SHARE_OF_PARTIAL: f64 = 0.25;
+/// A probe may take this share of the pause target. It needs no margin, but a copy may follow it.
+const PROBE_SHARE: f64 = 0.5;
+/// The work in a byte of ordinary small objects, which have four words. A nursery is taken to be no lighter.
+const SMALL_DENSITY: f64 = 1.0 / 32.0 + 1.0 / 128.0;
+/// A nursery of fewer regions says nothing about the program, and promoting it would waste much of its last.
+const LEAST_REGIONS: usize = 4;
+/// Fewer bytes of survivors do not show what they are like.
+const LEAST_SAMPLE: usize = 32 << 10;
+/// The largest TLH for each running thread. One thread then takes the nursery's lock every 15 µs at most.
+const TLH_SIZE: usize = 64 << 10;
+/// Each thread gets at least this many TLHs from a nursery, since its last is left half empty.
+const TLHS_PER_THREAD: usize = 8;
+
+/// How to empty the nursery.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Method {
+    Copy,
+    Promote,
+    /// Trace it for up to this long, and then ask [`Policy::after_probe`].
+    Probe(Duration),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ScavengePlan {
+    pub method: Method,
+    pub start_mark: bool,
+    /// Evacuate old regions too, if the nursery is copied.
+    pub partial: bool,
+}
+
+pub(super) struct Nursery {
+    /// The allocate space that is wanted, and what the last plan could give.
+    wanted: usize,
+    size: usize,
+    /// The work of copying a surviving byte.
+    density: f64,
+    /// The work that each byte of the nursery leaves for a copy, and the part of that from scattered survivors.
+    work_per_byte: f64,
+    scattered_work_per_byte: f64,
+    /// The work that the last few scavenges would have been, as copies.
+    work: f64,
+    /// The share of the nursery's bytes that survives.
+    survival: f64,
+    /// Bytes that the last result allowed to be promoted unseen, and those of them that are left.
+    trust: usize,
+    unseen: usize,
+    /// The last probe did not finish, so the next nursery is small enough that one must.
+    unmeasured: bool,
+    /// This nursery was sized to be copied, because only copying fills holes or evacuates.
+    must_copy: bool,
+    /// The last result has come from a probe, so the copy that follows adds nothing to it.
+    probed: bool,
+    /// Threads that allocate, and how many of them can run at once.
+    threads: usize,
+    parallel: usize,
+}
+
+impl Default for Nursery {
+    fn default() -> Self {
+        Self {
+            wanted: FIRST_SIZE,
+            size: FIRST_SIZE,
+            density: SMALL_DENSITY,
+            work_per_byte: SMALL_DENSITY / 4.0,
+            scattered_work_per_byte: SMALL_DENSITY / 4.0,
+            work: 0.0,
+            survival: 0.25,
+            trust: 0,
+            unseen: 0,
+            unmeasured: false,
+            must_copy: false,
+            probed: false,
+            threads: 1,
+            parallel: 1,
+        }
+    }
+}
+
+impl Nursery {
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn density(&self) -> f64 {
+        self.density
+    }
+
+    pub fn prefers_promotion(&self) -> bool {
+        self.trust != 0
+    }
+
+    pub fn observe_threads(&mut self, threads: usize, cores: usize) {
+        // They come and go faster than scavenges do, so the count falls slowly.
+        self.threads = threads.max(self.threads - self.threads.div_ceil(4)).max(1);
+        self.parallel = self.threads.min(cores);
+    }
+
+    fn observe_density(&mut self, survivors: &Traced) {
+        if survivors.bytes >= LEAST_SAMPLE {
+            average(&mut self.density, survivors.work() as f64 / survivors.bytes as f64);
+        }
+    }
+}
+
+impl Policy {
+    /// The work that a planned pause can copy.
+    pub(super) fn copy_capacity(&self) -> f64 {
+        self.planned_pause() / self.costs.copy.nanos()
+    }
+
+    /// The part of the target that old space leaves to the nursery.
+    pub(super) fn nursery_reserve(&self) -> usize {
+        let headroom = self.sizing.headroom() as f64;
+        match self.settings.nursery {
+            Some(fixed) => fixed.min(((1.0 - RESERVED_SHARE) * headroom) as usize),
+            // A nursery that is promoted whole needs no time for its objects to die.
+            None if self.nursery.prefers_promotion() => BASE_SIZE.min((RESERVED_SHARE * headroom) as usize),
+            None => self.nursery.wanted.min((RESERVED_SHARE * headroom) as usize),
+        }
+    }
+
+    /// Whether holes are all that is left under the target. Only copying can use them.
+    pub fn must_fill_holes(&self, heap: &HeapView) -> bool {
+        let regions = self.target().saturating_sub(heap.old + self.nursery_reserve());
+        heap.holes > regions.max(self.nursery_reserve())
+    }
+
+    /// The largest nursery that could not pass the pause target, even if it all survived.
+    fn harmless_size(&self) -> f64 {
+        self.pause_target() / self.costs.copy.nanos() / self.nursery.density.max(SMALL_DENSITY)
+    }
+
+    /// Returns the bytes and the log's work that bring on the next scavenge, and the bytes that it may copy.
+    pub(super) fn plan_nursery(&mut self, heap: &HeapView) -> (usize, usize, usize) {
+        let evacuating = self.is_evacuating(heap);
+        let must_copy = evacuating || self.must_fill_holes(heap) || !self.settings.promote_in_place;
+        let capacity =
+            self.copy_capacity() * if evacuating { SURVIVOR_SHARE_OF_PARTIAL } else { SURVIVOR_SHARE };
+        let nursery = &self.nursery;
+
+        let pause = self.costs.roots.nanos() + nursery.work * self.costs.copy.nanos();
+        let amortizing = nursery.parallel as f64 * (pause * BYTES_PER_PAUSE_NANO).max(BASE_SIZE as f64);
+        let work_per_byte = if must_copy { nursery.work_per_byte } else { nursery.scattered_work_per_byte };
+        // No smaller one would help: all of this could be copied.
+        let measurable = if must_copy { capacity } else { self.copy_capacity() } / nursery.density;
+        let mut wanted = amortizing.min((capacity / work_per_byte).max(measurable));
+        if !self.settings.promote_in_place {
+            wanted = wanted.min(self.harmless_size());
+        }
+        self.nursery.wanted = (wanted as usize).max(self.settings.region_size);
+
+        let mut size = match self.settings.nursery {
+            Some(total) => total - self.survivor_bytes(),
+            None => {
+                let borrowed = self.target().saturating_sub(heap.old) / 2;
+                let doubled = (2 * self.nursery.size).max(FIRST_SIZE);
+                self.nursery.wanted.min(doubled).min(borrowed.max(self.nursery_reserve()))
+            }
+        };
+        (self.nursery.size, self.nursery.must_copy) = (size, must_copy);
+        if self.settings.nursery.is_some() {
+            // The last survivors live in the allocate space.
+            size = size.saturating_sub(self.tenuring.flipped).max(size / 4);
+        }
+        if self.nursery.unmeasured {
+            size = size.min((measurable as usize).max(LEAST_REGIONS * self.settings.region_size));
+        }
+        // The rest of the room is for the copies. A partial collection, which a sweep may bring on, needs more.
+        let thirds = if evacuating || matches!(heap.cycle, super::Cycle::Sweeping) { 1 } else { 2 };
+        let room = self.sizing.ceiling(heap).saturating_sub(heap.used());
+        let affordable = if self.settings.nursery.is_some_and(|total| total <= room + heap.young) {
+            size
+        } else {
+            room * thirds / 3
+        };
+        let size = size.min(heap.charged + affordable.max(self.sizing.least_nursery() / 4));
+
+        if self.nursery.unseen != 0 && !must_copy {
+            return (size, (self.planned_pause() / self.costs.rearm.nanos() * SURVIVOR_SHARE) as usize, 0);
+        }
+        let copied = (size as f64 * self.nursery.survival).min(self.copy_capacity() / self.nursery.density);
+        let old = if evacuating { self.copy_capacity() / self.nursery.density } else { 0.0 };
+        (
+            size,
+            capacity as usize,
+            ((1.5 * copied + old) as usize + 2 * self.settings.region_size).min(room / 3),
+        )
+    }
+
+    pub(super) fn tlh_size(&self, nursery: usize) -> usize {
+        let share = nursery / self.nursery.threads / TLHS_PER_THREAD;
+        let adaptive =
+            (TLH_SIZE * self.nursery.parallel).min(if self.nursery.threads > 1 { share } else { usize::MAX });
+        if self.settings.tlh_is_fixed { self.settings.tlh_size } else { adaptive }
+    }
+
+    /// Whether promoting `regions` bytes costs less than copying the `survivors` in them, which would pass the pause
+    /// target by `overrun` nanoseconds.
+    fn is_promotion_cheaper(&self, survivors: &Traced, regions: usize, overrun: f64) -> bool {
+        let (price, live) = (self.growth_price(), survivors.bytes as f64);
+        let copy = self.costs.copy.nanos() * self.nursery.density;
+        let copying = live * (copy + self.tenuring.persistence * price) + OVERRUN_WEIGHT * overrun.max(0.0);
+        regions as f64 * price + (regions as f64 - live).max(0.0) * copy < copying
+    }
+
+    /// Whether `bytes` more of old space would leave a nursery under the ceiling.
+    fn has_room_to_promote(&self, heap: &HeapView, bytes: usize) -> bool {
+        let nursery = self.settings.nursery.unwrap_or(self.sizing.least_nursery());
+        heap.old + bytes + nursery <= self.sizing.ceiling(heap)
+    }
+
+    fn is_substantial(&self, young: Young) -> bool {
+        young.bytes >= LEAST_REGIONS * self.settings.region_size
+    }
+
+    /// For a scavenge that may choose for itself.
+    pub fn plan_scavenge(&self, heap: &HeapView, young: Young) -> ScavengePlan {
+        let (nursery, has_room) = (&self.nursery, self.has_room_to_promote(heap, young.bytes));
+        let log_overruns = young.logged as f64 * self.costs.copy.nanos() > self.pause_target();
+        let method = if !self.settings.promote_in_place {
+            Method::Copy
+        } else if log_overruns && has_room && !(self.is_evacuating(heap) && self.must_evacuate(heap)) {
+            Method::Promote
+        } else if !self.is_substantial(young) {
+            Method::Copy
+        } else if nursery.unseen != 0 && !nursery.must_copy && has_room {
+            Method::Promote
+        } else if young.bytes as f64 <= self.harmless_size()
+            && (nursery.must_copy || !nursery.prefers_promotion())
+        {
+            Method::Copy
+        } else {
+            Method::Probe(self.settings.pause_target.mul_f64(PROBE_SHARE))
+        };
+        let growth = if method == Method::Promote {
+            young.bytes
+        } else {
+            (young.bytes as f64 * nursery.survival) as usize
+        };
+        let start_mark = self.is_mark_due(heap, growth);
+        // A mark's start has work of its own, and the candidates can wait for the next pause.
+        ScavengePlan { method, start_mark, partial: !start_mark && self.is_partial_due(heap) }
+    }
+
+    /// The work that copying the nursery is expected to be.
+    pub fn expected_work(&self, young: Young) -> usize {
+        (young.bytes as f64 * self.nursery.work_per_byte) as usize
+    }
+
+    /// Whether a copying pause is expected to take longer than usual, since there is no room to do otherwise.
+    pub fn is_lengthened(&self, heap: &HeapView, young: Young, partial: bool) -> bool {
+        let overflows = self.nursery.unmeasured
+            || self.expected_work(young).max(young.logged) as f64 > self.copy_capacity();
+        overflows || (partial && self.lengthening(heap) > 1.0)
+    }
+
+    /// Returns whether to promote in place.
+    pub fn after_probe(&mut self, heap: &HeapView, young: Young, probed: &Probed) -> bool {
+        let Probed { survivors, occupied, time, .. } = *probed;
+        self.nursery.observe_density(&survivors);
+        if !probed.complete {
+            // If there were known to be this many, the last result stands. If not, they may all be alive.
+            let expected = young.bytes as f64 * self.nursery.survival;
+            let bytes = if survivors.bytes as f64 <= expected { expected as usize } else { young.bytes };
+            let assumed = Traced { bytes, ..survivors };
+            self.nursery.unmeasured = true;
+            return self.has_room_to_promote(heap, young.bytes)
+                && (bytes == young.bytes || self.is_promotion_cheaper(&assumed, young.bytes, 0.0));
+        }
+        self.observe_survivors(young, &survivors, occupied);
+        let copying = (survivors.work() + young.logged) as f64 * self.costs.copy.nanos();
+        let overrun = time.as_nanos() as f64 + copying - self.pause_target();
+        let promote = if copying <= self.planned_pause() {
+            // A few survivors are copied even if they lie together, since most such are about to die.
+            !self.nursery.must_copy && self.is_promotion_cheaper(&survivors, young.bytes, 0.0)
+        } else {
+            let overrun = if self.has_room_to_promote(heap, occupied) { overrun } else { 0.0 };
+            self.is_promotion_cheaper(&survivors, occupied, overrun)
+        };
+        self.nursery.probed = !promote;
+        promote
+    }
+
+    /// Takes in an exact result: the survivors were in regions of `occupied` bytes.
+    fn observe_survivors(&mut self, young: Young, survivors: &Traced, occupied: usize) {
+        self.nursery.unmeasured = false;
+        if !self.is_substantial(young) {
+            self.nursery.unseen = 0;
+            return;
+        }
+        let scattered = !self.is_promotion_cheaper(survivors, occupied, 0.0);
+        let promote_all =
+            self.settings.promote_in_place && self.is_promotion_cheaper(survivors, young.bytes, 0.0);
+        // At most a mark's worth of garbage is then promoted by mistake.
+        let trust = (2 * self.nursery.trust.max(young.bytes)).min(self.sizing.headroom());
+        let (nursery, work) = (&mut self.nursery, (survivors.work() + young.logged) as f64);
+        nursery.trust = if promote_all { trust } else { 0 };
+        nursery.unseen = nursery.trust;
+        average(&mut nursery.work, work);
+        nursery.survival = (survivors.bytes as f64 / young.bytes as f64).min(1.0);
+        peak(&mut nursery.work_per_byte, work / young.bytes as f64);
+        if promote_all {
+            nursery.scattered_work_per_byte = 0.0;
+        } else {
+            peak(
+                &mut nursery.scattered_work_per_byte,
+                if scattered { work / young.bytes as f64 } else { 0.0 },
+            );
+        }
+    }
+
+    pub fn after_copy(&mut self, young: Young, copied: &Copied<'_>) {
+        let cost = if copied.partial { &mut self.costs.evacuate } else { &mut self.costs.copy };
+        cost.observe(copied.work, copied.time);
+        if !std::mem::take(&mut self.nursery.probed) {
+            self.nursery.observe_density(&copied.survivors);
+            self.observe_survivors(young, &copied.survivors, young.bytes);
+        }
+        self.adapt_tenuring(copied.stats);
+    }
+
+    /// `unseen` says that no probe came first.
+    pub fn after_promotion(&mut self, young: Young, unseen: bool) {
+        if unseen {
+            self.nursery.unseen = self.nursery.unseen.saturating_sub(young.bytes);
+        }
+        (self.tenuring.flipped, self.nursery.probed) = (0, false);
+    }
+}
