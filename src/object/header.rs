@@ -8,6 +8,9 @@
 //! During a pause a header in the collection set makes one transition, to forwarded or to `STAYS`. A worker
 //! reserves room, claims the object, and copies it only if it won. So no worker reads a copy that another
 //! is writing, and none copies an object whose slots another is updating in place.
+//!
+//! A claim publishes the side tables of the copy's region, which the winner may just have opened: whoever learns
+//! the address may look it up in them. It does not publish the copy or its mark bits, which are written later.
 
 use crate::sync::{AtomicUsize, Ordering};
 
@@ -25,9 +28,8 @@ pub(crate) struct Header(pub usize);
 impl Header {
     #[inline(always)]
     pub fn load(word: &AtomicUsize) -> Self {
-        // Relaxed: the slot that led here published the object, and a forwarding address is only stored
-        // onward, never followed, until the workers have joined.
-        Self(word.load(Ordering::Relaxed))
+        // Acquire: pairs with either write in `claim`.
+        Self(word.load(Ordering::Acquire))
     }
 
     #[inline(always)]
@@ -67,13 +69,13 @@ impl Header {
         shared: bool,
     ) -> Result<(), usize> {
         if !shared {
-            // Relaxed: others come later, through the gang's lock or the region's bias.
-            word.store(decision.0, Ordering::Relaxed);
+            // Release: pairs with `load`, by a worker that has not entered the region's bias.
+            word.store(decision.0, Ordering::Release);
             return Ok(());
         }
         delay!(Claim);
-        // Relaxed: see `load`.
-        match word.compare_exchange(self.0, decision.0, Ordering::Relaxed, Ordering::Relaxed) {
+        // Release: pairs with `load`, and with a loser's exchange. Acquire: pairs with the winner's exchange.
+        match word.compare_exchange(self.0, decision.0, Ordering::Release, Ordering::Acquire) {
             Ok(_) => Ok(()),
             Err(now) => {
                 rare!(ForwardingRaceLost);

@@ -322,8 +322,8 @@ impl Regions {
         unsafe { &*self.infos.as_ptr::<RegionInfo>().add(region.get()) }
     }
 
-    // States are relaxed: one is set before any reference into its region is published, and flags that
-    // change later are either hints or change in a pause.
+    // States are relaxed: one is set before any reference into its region is published, by `Slot::store`
+    // or `Header::claim`, and flags that change later are either hints or change in a pause.
 
     #[inline(always)]
     pub fn state(self, region: RegionIndex) -> State {
