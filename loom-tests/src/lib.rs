@@ -14,6 +14,7 @@ mod config;
 mod harness;
 mod heap;
 mod models;
+mod observe;
 mod os;
 mod shipped;
 mod sync;

@@ -1,12 +1,29 @@
 //! Threads race on a slot's first store. Exactly one logs it, with the value it held at the last pause.
 
-use crate::harness::{Witness, check, spawn_with};
+use crate::harness::{Witness, check, check_turns, combinations, race, spawn_with};
 use crate::heap::slot;
 use crate::object::Address;
+use crate::observe::{arrivals, arrive};
 use crate::space::Bitmap;
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering};
 
 const SNAPSHOT: usize = 0x1000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Barrier {
+    Logged(usize),
+    /// The slot was armed, but another thread disarmed it first.
+    Lost,
+    Unarmed,
+}
+
+const LOGGED: Barrier = Barrier::Logged(SNAPSHOT);
+
+/// Any thread logs the snapshot, and each of the others finds that out in either way.
+fn one_logs<const N: usize>() -> impl Iterator<Item = [Barrier; N]> {
+    combinations(&[LOGGED, Barrier::Lost, Barrier::Unarmed])
+        .filter(|all| all.iter().filter(|&&barrier| barrier == LOGGED).count() == 1)
+}
 
 /// The slots start a block, so theirs are the lowest bits of its word.
 #[repr(C, align(512))]
@@ -20,15 +37,19 @@ impl Object {
         Arc::new(Self { log_word: AtomicU64::new(0b11), slots: [SNAPSHOT; 2].map(AtomicUsize::new) })
     }
 
-    /// Returns what it logged.
-    fn barrier(&self, index: usize) -> Option<usize> {
+    fn barrier(&self, index: usize) -> Barrier {
         // SAFETY: the word covers the block.
         let log_bits = unsafe { Bitmap::new(Address::of(&self.log_word), Address::of(self)) };
         let slot = slot(&self.slots[index]);
-        if log_bits.is_armed(slot) { log_bits.disarm(slot) } else { None }
+        if !log_bits.is_armed(slot) {
+            return Barrier::Unarmed;
+        }
+        let previous = log_bits.disarm(slot);
+        arrive();
+        previous.map_or(Barrier::Lost, Barrier::Logged)
     }
 
-    fn write(&self, index: usize, value: usize) -> Option<usize> {
+    fn write(&self, index: usize, value: usize) -> Barrier {
         let logged = self.barrier(index);
         slot(&self.slots[index]).store(value);
         logged
@@ -36,12 +57,11 @@ impl Object {
 }
 
 fn first_stores<const N: usize>(preemptions: Option<usize>, values: [usize; N]) {
-    check(preemptions, move || {
+    check_turns(preemptions, one_logs(), move |first| {
         let object = Object::armed();
-        let writers = values.map(|value| spawn_with(&object, move |object| object.write(0, value)));
-        let log: Vec<_> = writers.into_iter().filter_map(|writer| writer.join().unwrap()).collect();
-        assert_eq!(log, [SNAPSHOT]);
+        let barriers: [_; N] = race(first, &object, move |object, me| object.write(0, values[me]));
         assert_eq!(object.log_word.load(Ordering::Relaxed), 0b10);
+        barriers
     });
 }
 
@@ -58,11 +78,14 @@ fn three_first_stores() {
 
 #[test]
 fn neighbouring_slots_are_both_logged() {
-    check(None, || {
+    check(None, [0, 1], || {
         let object = Object::armed();
         let writers = [0, 1].map(|index| spawn_with(&object, move |object| object.write(index, 0x2000)));
-        assert_eq!(writers.map(|writer| writer.join().unwrap()), [Some(SNAPSHOT); 2]);
+        let threads = writers.each_ref().map(|writer| writer.thread().id());
+        assert_eq!(writers.map(|writer| writer.join().unwrap()), [LOGGED; 2]);
         assert_eq!(object.log_word.load(Ordering::Relaxed), 0);
+        let first = arrivals()[0];
+        threads.iter().position(|&thread| thread == first).unwrap()
     });
 }
 
@@ -70,16 +93,15 @@ fn neighbouring_slots_are_both_logged() {
 /// orderings. This one checks the edge that forbids it: the logger's read happens before any other store.
 #[test]
 fn the_loggers_read_happens_before_other_stores() {
-    check(None, || {
+    check_turns(None, one_logs::<2>(), |first| {
         let shared = Arc::new((Object::armed(), [Witness::default(), Witness::default()]));
-        let writers = [0, 1].map(|me| {
-            spawn_with(&shared, move |(object, before_barrier)| {
-                before_barrier[me].bump();
-                if object.barrier(0).is_none() {
-                    assert_eq!(before_barrier[1 - me].get(), 1);
-                }
-            })
-        });
-        writers.into_iter().for_each(|writer| writer.join().unwrap());
+        race(first, &shared, |(object, before_barrier), me| {
+            before_barrier[me].bump();
+            let barrier = object.barrier(0);
+            if barrier != LOGGED {
+                assert_eq!(before_barrier[1 - me].get(), 1);
+            }
+            barrier
+        })
     });
 }

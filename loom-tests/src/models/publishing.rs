@@ -1,6 +1,6 @@
 //! An object is made by plain stores. Whoever finds it, by any way, must see those and its side tables.
 
-use crate::harness::{Outcomes, check, spawn_with};
+use crate::harness::{EITHER, check, spawn_with};
 use crate::heap::{Heap, REGION, slot};
 use crate::object::{ObjectRef, Slot};
 use crate::shipped::progress::{CyclePhase, Progress};
@@ -48,70 +48,71 @@ impl Shared {
 
 #[test]
 fn a_store_publishes_to_a_load() {
-    Outcomes::expect([false, true], |found| {
-        check(None, move || {
-            let shared = Shared::marking();
-            let writer = spawn_with(&shared, |shared| shared.slot(0).store(shared.make()));
-            found.record(shared.follow(shared.slot(0).load()));
-            writer.join().unwrap();
-        });
+    check(None, EITHER, || {
+        let shared = Shared::marking();
+        let writer = spawn_with(&shared, |shared| shared.slot(0).store(shared.make()));
+        let found = shared.follow(shared.slot(0).load());
+        writer.join().unwrap();
+        found
     });
 }
 
 #[test]
 fn an_object_is_passed_on_to_a_third_thread() {
-    Outcomes::expect([false, true], |found| {
-        check(None, move || {
-            let shared = Shared::marking();
-            let relay = spawn_with(&shared, |shared| shared.slot(1).store(shared.slot(0).load()));
-            let reader = spawn_with(&shared, |shared| shared.follow(shared.slot(1).load()));
-            shared.slot(0).store(shared.make());
-            relay.join().unwrap();
-            found.record(reader.join().unwrap());
-        });
+    check(None, EITHER, || {
+        let shared = Shared::marking();
+        let relay = spawn_with(&shared, |shared| shared.slot(1).store(shared.slot(0).load()));
+        let reader = spawn_with(&shared, |shared| shared.follow(shared.slot(1).load()));
+        shared.slot(0).store(shared.make());
+        relay.join().unwrap();
+        reader.join().unwrap()
     });
 }
 
 #[test]
 fn the_loser_of_an_exchange_sees_the_winners_object() {
-    check(None, || {
+    check(None, EITHER, || {
         let shared = Shared::marking();
         let exchange = |shared: &Shared| {
             shared.slot(0).compare_exchange(0, shared.make()).is_err_and(|winner| shared.follow(winner))
         };
         let other = spawn_with(&shared, exchange);
-        assert_ne!(exchange(&shared), other.join().unwrap());
+        let lost = exchange(&shared);
+        assert_ne!(lost, other.join().unwrap());
+        lost
     });
 }
 
 /// A bulk store leaves its slots armed, so the value that a barrier hands to the marker may be new.
 #[test]
 fn a_barrier_reads_a_new_object() {
-    Outcomes::expect([false, true], |found| {
-        check(None, move || {
-            let shared = Shared::marking();
-            let address = shared.heap.object(State::OLD).address();
-            // SAFETY: the region is the model's.
-            let field = unsafe {
-                address.as_ptr::<AtomicUsize>().write(AtomicUsize::new(0));
-                Slot::at(address)
-            };
-            shared.heap.memory.log_bits.set(address);
-            let writer = spawn_with(&shared, move |shared| field.store(shared.make()));
-            found.record(shared.follow(shared.heap.memory.log_bits.disarm(field).unwrap()));
-            writer.join().unwrap();
-        });
+    check(None, EITHER, || {
+        let shared = Shared::marking();
+        let address = shared.heap.object(State::OLD).address();
+        // SAFETY: the region is the model's.
+        let field = unsafe {
+            address.as_ptr::<AtomicUsize>().write(AtomicUsize::new(0));
+            Slot::at(address)
+        };
+        shared.heap.memory.log_bits.set(address);
+        let writer = spawn_with(&shared, move |shared| field.store(shared.make()));
+        let found = shared.follow(shared.heap.memory.log_bits.disarm(field).unwrap());
+        writer.join().unwrap();
+        found
     });
 }
 
 /// A conservative word can hit a large object before it has a header. It must never pass for a white one.
 #[test]
 fn a_conservative_word_hits_a_large_object_that_is_being_made() {
-    check(None, || {
+    check(None, EITHER, || {
         let shared = Shared::marking();
         let memory = &shared.heap.memory;
         let maker = spawn_with(&shared, Shared::make);
+        // If this sees the bit, so does the test below.
+        let valid = memory.finished_marks().get(memory.regions.base());
         assert!(!memory.is_valid_and_unmarked(memory.regions.base()));
         assert_eq!(maker.join().unwrap(), memory.regions.base().0);
+        valid
     });
 }

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use crate::harness::{Latch, Outcomes, Witness, check};
+use crate::harness::{EITHER, Latch, Witness, check, check_sequence};
+use crate::observe::{ASLEEP, arrive, arrived_first};
 use crate::shipped::daemon::Daemon;
 use crate::shipped::executor::{Executor, Host, Mode};
 use crate::shipped::gang::Gang;
@@ -108,49 +109,46 @@ struct Owner(Arc<Heap>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
+        arrive();
         self.0.shut_down();
     }
 }
 
 #[test]
 fn against_a_finalizer_that_collects_and_wakes_the_marker() {
-    Outcomes::expect([false, true], |finalized| {
-        check(PREEMPTIONS, move || {
-            let heap = Heap::new(Mode::Thread, 2);
-            heap.finalizer.push(Job::Finalize(Box::new(|heap| {
-                heap.collect();
-                heap.wake_marker(Heap::touch);
-            })));
-            heap.finalizer.push(Job::Drop);
-            heap.shut_down();
-            heap.assert_gone();
-            assert_eq!(heap.drops.get(), 1);
-            finalized.record(heap.marker.has_started());
-        });
+    check(PREEMPTIONS, EITHER, || {
+        let heap = Heap::new(Mode::Thread, 2);
+        heap.finalizer.push(Job::Finalize(Box::new(|heap| {
+            heap.collect();
+            heap.wake_marker(Heap::touch);
+        })));
+        heap.finalizer.push(Job::Drop);
+        heap.shut_down();
+        heap.assert_gone();
+        assert_eq!(heap.drops.get(), 1);
+        heap.marker.has_started()
     });
 }
 
 /// The marker starts the gang's thread and the finalizer's, perhaps after the shutdown has begun.
 #[test]
 fn against_a_marker_that_collects_and_finds_the_dead() {
-    Outcomes::expect([0, 1], |drops| {
-        check(PREEMPTIONS, move || {
-            let heap = Heap::new(Mode::Thread, 2);
-            heap.wake_marker(|heap| {
-                heap.collect();
-                heap.finalizer.push(Job::Finalize(Box::new(|_| {})));
-                heap.finalizer.push(Job::Drop);
-            });
-            heap.shut_down();
-            heap.assert_gone();
-            drops.record(heap.drops.get());
+    check(PREEMPTIONS, [0, 1], || {
+        let heap = Heap::new(Mode::Thread, 2);
+        heap.wake_marker(|heap| {
+            heap.collect();
+            heap.finalizer.push(Job::Finalize(Box::new(|_| {})));
+            heap.finalizer.push(Job::Drop);
         });
+        heap.shut_down();
+        heap.assert_gone();
+        heap.drops.get()
     });
 }
 
 #[test]
 fn what_nobody_asked_for_is_dropped_and_not_finalized() {
-    check(None, || {
+    check_sequence(|| {
         let heap = Heap::new(Mode::Manual, 1);
         heap.finalizer.push(Job::Finalize(Box::new(|_| unreachable!("the heap is closing"))));
         heap.finalizer.push(Job::Drop);
@@ -163,7 +161,7 @@ fn what_nobody_asked_for_is_dropped_and_not_finalized() {
 
 /// `give` passes a handle to one of the heap's threads, and then either that or this one is the last.
 fn race_to_drop(give: fn(&Arc<Heap>, Handle)) {
-    check(PREEMPTIONS, move || {
+    check(PREEMPTIONS, EITHER, move || {
         let heap = Heap::new(Mode::Thread, 1);
         let handle = Handle::new(Owner(Arc::clone(&heap)));
         heap.finalizer.push(Job::Drop);
@@ -171,6 +169,7 @@ fn race_to_drop(give: fn(&Arc<Heap>, Handle)) {
         drop(handle);
         heap.ended.wait();
         assert_eq!((heap.objects.get(), heap.drops.get()), (1, 1));
+        arrived_first()
     });
 }
 
@@ -188,14 +187,16 @@ fn the_marker_may_drop_the_last_handle() {
     race_to_drop(|heap, handle| heap.wake_marker(|_| drop(handle)));
 }
 
-/// Nothing else would end its sleep, so a lost signal is a deadlock.
+/// Nothing else would end its sleep, so a lost signal is a deadlock. The outcome is whether it was asleep
+/// before the second.
 #[test]
 fn the_marker_hears_every_signal() {
-    check(None, || {
+    check(None, EITHER, || {
         let marker = Arc::new(Daemon::default());
         let (work, done) = (Arc::new(Mutex::new(0)), Arc::new(Latch::default()));
-        for _ in 0..2 {
+        let [_, asleep] = [(); 2].map(|()| {
             *work.lock() += 1;
+            let asleep = ASLEEP.get() != 0;
             marker.signal("", || {
                 let (marker, work, done) = (Arc::clone(&marker), Arc::clone(&work), Arc::clone(&done));
                 move || {
@@ -206,9 +207,11 @@ fn the_marker_hears_every_signal() {
                     }
                 }
             });
-        }
+            asleep
+        });
         done.wait();
         shut_down(&Heap::new(Mode::Manual, 1).finalizer, &marker, &Gang::new(1), || {});
         assert_eq!(THREADS_RUNNING.get(), 0);
+        asleep
     });
 }

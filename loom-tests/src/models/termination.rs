@@ -1,10 +1,10 @@
 //! Whoever is told that the work is over sees every task done exactly once, whenever helpers arrive.
 
-use crate::harness::{Witness, check, check_waits, spawn_with};
+use crate::harness::{EITHER, Witness, check, check_sequence, check_waits, combinations, spawn_with};
 use crate::shipped::crew::{Crew, Worker};
 use crate::shipped::gang::Gang;
 use crate::shipped::termination::{Seat, WorkPool};
-use crate::sync::Arc;
+use crate::sync::{Arc, yield_now};
 
 /// For each task, the tasks that it makes. Task 0 is the root.
 type Graph = &'static [&'static [usize]];
@@ -17,12 +17,14 @@ struct Trace {
     pool: WorkPool<usize>,
     /// Written when a task is made, and again when it is done.
     tasks: Vec<Witness>,
+    /// This worker yields after its first task, while what that made is there to steal.
+    slow_seat: Option<usize>,
 }
 
 impl Trace {
-    fn new(graph: Graph, seats: usize) -> Arc<Self> {
+    fn new(graph: Graph, seats: usize) -> Self {
         let tasks = graph.iter().map(|_| Witness::default()).collect();
-        Arc::new(Self { graph, pool: WorkPool::new(seats), tasks })
+        Self { graph, pool: WorkPool::new(seats), tasks, slow_seat: None }
     }
 
     fn offer(&self, seat: &Seat<'_, usize>, task: usize) {
@@ -30,52 +32,67 @@ impl Trace {
         seat.offer(task);
     }
 
-    fn work(&self, index: usize) {
+    /// Returns how many tasks it did.
+    fn work(&self, index: usize) -> usize {
+        let mut done = 0;
         let mut seat = self.pool.seat(index);
         if index == 0 {
             self.offer(&seat, 0);
         }
         while let Some(task) = seat.next() {
+            done += 1;
             self.tasks[task].bump();
             self.graph[task].iter().for_each(|&child| self.offer(&seat, child));
+            if self.slow_seat == Some(index) && done == 1 {
+                yield_now();
+            }
         }
         // Before any join, so that only the protocol orders these reads.
         assert!(self.tasks.iter().all(|task| task.get() == 2));
+        done
     }
 }
 
-// Idle workers spin, so every model with a helper needs a bound on preemptions.
-fn trace(preemptions: usize, graph: Graph, seats: usize, helpers: usize) {
-    check(Some(preemptions), move || {
-        let trace = Trace::new(graph, seats);
-        let helpers: Vec<_> = (1..=helpers).map(|seat| spawn_with(&trace, move |t| t.work(seat))).collect();
-        trace.work(0);
-        helpers.into_iter().for_each(|helper| helper.join().unwrap());
-    });
+/// Returns how many tasks each helper did. Idle workers spin, so a model of this needs a bound on preemptions.
+fn trace<const HELPERS: usize>(trace: Trace) -> [usize; HELPERS] {
+    let trace = Arc::new(trace);
+    let helpers = std::array::from_fn(|index| spawn_with(&trace, move |trace| trace.work(index + 1)));
+    trace.work(0);
+    helpers.map(|helper| helper.join().unwrap())
 }
 
 #[test]
 fn one_thief() {
-    trace(3, TREE, 2, 1);
+    check(Some(3), 0..=TREE.len(), || trace::<1>(Trace::new(TREE, 2))[0]);
 }
 
 #[test]
 fn two_thieves() {
     // The switches at yields are free, so even one preemption gives many schedules.
-    trace(1, TREE, 3, 2);
+    check(Some(1), [None, Some(0), Some(1)], || {
+        trace::<2>(Trace::new(TREE, 3)).iter().position(|&stolen| stolen != 0)
+    });
+}
+
+/// With one preemption and no slow worker, two thieves never both get a task.
+#[test]
+fn a_thief_is_robbed() {
+    check(Some(1), combinations(&EITHER), || {
+        trace::<2>(Trace { slow_seat: Some(2), ..Trace::new(CHAIN, 3) }).map(|stolen| stolen != 0)
+    });
 }
 
 #[test]
 fn one_helper_of_two_is_absent() {
-    trace(4, CHAIN, 3, 1);
+    check(Some(4), 0..=CHAIN.len(), || trace::<1>(Trace::new(CHAIN, 3))[0]);
 }
 
 #[test]
 fn a_helper_arrives_after_the_end() {
-    check(None, || {
-        let trace = Trace::new(TREE, 2);
+    check_sequence(|| {
+        let trace = Arc::new(Trace::new(TREE, 2));
         trace.work(0);
-        spawn_with(&trace, |trace| trace.work(1)).join().unwrap();
+        assert_eq!(spawn_with(&trace, |trace| trace.work(1)).join().unwrap(), 0);
     });
 }
 
@@ -113,9 +130,10 @@ impl Worker for Counter<'_> {
     }
 }
 
+/// The outcome is whether the helper did any item.
 #[test]
 fn a_crew_drains_alone_and_then_with_the_gang() {
-    check_waits(Some(3), || {
+    check_waits(Some(3), EITHER, || {
         let gang = Gang::new(2);
         let items: [Witness; ITEMS] = Default::default();
         let make = || Counter { items: &items, held: Vec::new(), shared: false, done_shared: 0 };
@@ -123,8 +141,9 @@ fn a_crew_drains_alone_and_then_with_the_gang() {
         crew.leader.accept((0..ITEMS).collect());
         crew.drain();
         assert!(items.iter().all(|item| item.get() == 1));
-        let done_shared: usize = crew.into_workers().map(|worker| worker.done_shared).sum();
-        assert_ne!(done_shared, 0, "the leader never called the gang: raise ITEMS");
+        let done_shared: Vec<_> = crew.into_workers().map(|worker| worker.done_shared).collect();
+        assert_ne!(done_shared.iter().sum::<usize>(), 0, "the leader never called the gang: raise ITEMS");
         gang.shut_down();
+        done_shared[1..].iter().any(|&done| done != 0)
     });
 }

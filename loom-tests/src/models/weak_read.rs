@@ -1,10 +1,10 @@
 //! A mutator reads a weak slot while the mark ends. Either the object lives and the slot keeps it, or no read
 //! ever gives it out.
 
-use crate::harness::{Outcomes, Plain, check, spawn_with};
+use crate::harness::{Plain, check, spawn_with};
 use crate::heap::{Heap, slot};
 use crate::object::ObjectRef;
-use crate::shipped::progress::{CyclePhase, Progress, ReferenceStage};
+use crate::shipped::progress::{Phase, Progress, Stage};
 use crate::shipped::safepoint::{Thread, World};
 use crate::space::State;
 use crate::sync::{Arc, AtomicUsize};
@@ -63,19 +63,17 @@ struct Marker<'a> {
 }
 
 impl Marker<'_> {
-    fn has_work(&self, stage: ReferenceStage) -> bool {
-        self.grey
-            || (stage == ReferenceStage::Clear && !self.decided)
-            || (stage == ReferenceStage::Revive && self.doomed)
+    fn has_work(&self, stage: Stage) -> bool {
+        self.grey || (stage == Stage::Clear && !self.decided) || (stage == Stage::Revive && self.doomed)
     }
 
-    fn work(&mut self, stage: ReferenceStage) {
+    fn work(&mut self, stage: Stage) {
         let Shared { heap, weak, object, .. } = self.shared;
         let marks = heap.memory.next_marks();
         if std::mem::take(&mut self.grey) {
             assert!(!stage.is_clearing(), "an object was greyed too late");
             marks.set(object.address());
-        } else if stage == ReferenceStage::Clear {
+        } else if stage == Stage::Clear {
             self.decided = true;
             if !marks.get(object.address()) {
                 slot(weak).store(0);
@@ -98,53 +96,58 @@ impl Marker<'_> {
             }
             !self.has_work(stage)
         };
-        let ended =
-            progress.run_stages(finish, || ReferenceStage::ALL.get(progress.stage() as usize + 1).copied());
+        let ended = progress.run_stages(finish, || Stage::ALL.get(progress.stage() as usize + 1).copied());
         if ended {
             heap.memory.swap_sides();
-            progress.set_stage(ReferenceStage::Trace);
-            progress.set_phase(CyclePhase::Sweeping);
+            progress.set_stage(Stage::Trace);
+            progress.set_phase(Phase::Sweeping);
         }
         ended
     }
 }
 
-fn race(preemptions: usize, patient: bool, finalizable: bool, expected: &[Read]) {
-    Outcomes::expect(expected.to_vec(), |outcomes| {
-        check(Some(preemptions), move || {
-            let heap = Heap::new(1);
-            let object = heap.object(State::OLD);
-            let (weak, progress) = (AtomicUsize::new(object.to_word()), Progress::default());
-            progress.set_phase(CyclePhase::Marking);
-            let shared = Arc::new(Shared { heap, world: World::new(), progress, weak, object });
-            let [me, other] = [(); 2].map(|()| shared.world.register(String::new(), Plain::default));
-            assert!(me.try_enter());
-            let reader = spawn_with(&shared, move |shared| [shared.read(&other), shared.read(&other)]);
+fn race(preemptions: usize, patient: bool, finalizable: bool, expected: &[[Read; 2]]) {
+    check(Some(preemptions), expected.to_vec(), move || {
+        let heap = Heap::new(1);
+        let object = heap.object(State::OLD);
+        let (weak, progress) = (AtomicUsize::new(object.to_word()), Progress::default());
+        progress.set_phase(Phase::Marking);
+        let shared = Arc::new(Shared { heap, world: World::new(), progress, weak, object });
+        let [me, other] = [(); 2].map(|()| shared.world.register(String::new(), Plain::default));
+        assert!(me.try_enter());
+        let reader = spawn_with(&shared, move |shared| [shared.read(&other), shared.read(&other)]);
 
-            let mut marker =
-                Marker { shared: &shared, finalizable, grey: false, decided: false, doomed: false };
-            while !marker.close(&me, patient) {
-                marker.work(shared.progress.stage());
-            }
-            let kept = slot(&shared.weak).load() != 0;
-            assert_eq!(shared.heap.memory.finished_marks().get(object.address()), kept || finalizable);
-            if !kept {
-                // The sweep, or the finalizer.
-                shared.heap.contents(object.address()).bump();
-            }
-            for read in reader.join().unwrap() {
-                assert_eq!(matches!(read, Read::Greyed | Read::Black), kept, "{read:?}");
-                outcomes.record(read);
-            }
-        });
+        let mut marker = Marker { shared: &shared, finalizable, grey: false, decided: false, doomed: false };
+        while !marker.close(&me, patient) {
+            marker.work(shared.progress.stage());
+        }
+        let kept = slot(&shared.weak).load() != 0;
+        assert_eq!(shared.heap.memory.finished_marks().get(object.address()), kept || finalizable);
+        if !kept {
+            // The sweep, or the finalizer.
+            shared.heap.contents(object.address()).bump();
+        }
+        let reads = reader.join().unwrap();
+        for read in reads {
+            assert_eq!(matches!(read, Read::Greyed | Read::Black), kept, "{read:?}");
+        }
+        reads
     });
 }
 
-const ANY: &[Read] = &[Read::Greyed, Read::Black, Read::Condemned, Read::Cleared];
+const ANY: &[[Read; 2]] = &[
+    [Read::Greyed, Read::Greyed],
+    [Read::Greyed, Read::Black],
+    [Read::Cleared, Read::Cleared],
+    [Read::Condemned, Read::Condemned],
+    [Read::Condemned, Read::Cleared],
+];
 
 #[test]
 fn against_one_closing_pause() {
-    race(4, true, false, &[Read::Greyed, Read::Black, Read::Cleared]);
+    // No read comes between the verdict and the clearing.
+    let expected: Vec<_> = ANY.iter().copied().filter(|reads| !reads.contains(&Read::Condemned)).collect();
+    race(4, true, false, &expected);
 }
 
 #[test]

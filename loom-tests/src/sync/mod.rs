@@ -5,6 +5,8 @@ mod deque;
 use std::cell::Cell;
 use std::time::Duration;
 
+use crate::observe::{ASLEEP, Delay, note};
+
 pub(crate) use deque::{Deque, Stealer};
 pub(crate) use loom::sync::MutexGuard;
 pub(crate) use loom::sync::atomic::{
@@ -23,6 +25,7 @@ impl<T> Mutex<T> {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
+        note(Delay::Lock);
         self.0.lock().unwrap()
     }
 
@@ -36,7 +39,11 @@ pub(crate) struct Condvar(loom::sync::Condvar);
 
 impl Condvar {
     pub fn wait<'a, T>(&self, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
-        self.0.wait(guard).unwrap()
+        note(Delay::Wait);
+        ASLEEP.set(ASLEEP.get() + 1);
+        let guard = self.0.wait(guard).unwrap();
+        ASLEEP.set(ASLEEP.get() - 1);
+        guard
     }
 
     /// Never times out, so a lost wake-up shows as a deadlock rather than a delay.
@@ -102,6 +109,7 @@ impl Spin {
             return false;
         }
         self.0 -= 1;
+        note(Delay::Wait);
         loom::thread::yield_now();
         true
     }
