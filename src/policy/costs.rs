@@ -52,10 +52,11 @@ impl UnitCost {
 pub(super) struct Costs {
     /// For a whole pause. It does not depend on the nursery's size, so it is kept apart from copying.
     pub roots: Median,
+    pub probe: UnitCost,
     pub copy: UnitCost,
     /// Copying in a partial collection, where the originals are not in the cache.
     pub evacuate: UnitCost,
-    /// Handling the log when the nursery is promoted in place.
+    /// Arming the logged slots again, which is all that promotion in place does with them.
     pub rearm: UnitCost,
     pub mark: UnitCost,
 }
@@ -65,6 +66,7 @@ impl Default for Costs {
     fn default() -> Self {
         Self {
             roots: Median([0.0; SAMPLES]),
+            probe: UnitCost::new(6.0),
             copy: UnitCost::new(16.0),
             evacuate: UnitCost::new(32.0),
             rearm: UnitCost::new(12.0),

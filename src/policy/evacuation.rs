@@ -38,11 +38,21 @@ pub(super) struct Evacuation {
 }
 
 impl Policy {
+    /// The candidates' free bytes that will be won, one way or the other.
+    pub(super) fn recoverable(&self, heap: &HeapView) -> f64 {
+        let by_evacuation = heap.candidates.free as f64 - TOLERATED_WASTE * self.sizing.headroom() as f64;
+        by_evacuation.max(self.reusable(heap))
+    }
+
+    /// Those that free lists would give.
+    fn reusable(&self, heap: &HeapView) -> f64 {
+        heap.candidates.usable as f64 * self.pacer.hole_yield()
+    }
+
     /// Whether memory, and not only cost, asks for evacuation.
     pub(super) fn must_evacuate(&self, heap: &HeapView) -> bool {
-        let waste = heap.candidates.free as f64 - heap.candidates.usable as f64 * self.pacer.hole_yield();
         heap.old + self.nursery_reserve() > self.target()
-            || waste > TOLERATED_WASTE * self.sizing.headroom() as f64
+            || self.recoverable(heap) > self.reusable(heap)
             || self.timer.is_quiet(heap)
     }
 

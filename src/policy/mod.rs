@@ -23,6 +23,8 @@ mod evacuation;
 mod nursery;
 mod observations;
 mod pacer;
+#[cfg(test)]
+mod simulator;
 mod sizing;
 mod soft;
 mod tenuring;

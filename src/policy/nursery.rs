@@ -21,7 +21,7 @@
 use std::time::Duration;
 
 use super::costs::{average, peak};
-use super::{Copied, HeapView, Policy, Probed, Traced, Young};
+use super::{Copied, Cycle, HeapView, Policy, Probed, Traced, Young};
 
 /// A nanosecond past the pause target counts as this many, since that goal outranks speed.
 const OVERRUN_WEIGHT: f64 = 8.0;
@@ -47,8 +47,6 @@ const SMALL_DENSITY: f64 = 1.0 / 32.0 + 1.0 / 128.0;
 const LEAST_REGIONS: usize = 4;
 /// Fewer bytes of survivors do not show what they are like.
 const LEAST_SAMPLE: usize = 32 << 10;
-/// The largest TLH for each running thread. One thread then takes the nursery's lock every 15 µs at most.
-const TLH_SIZE: usize = 64 << 10;
 /// Each thread gets at least this many TLHs from a nursery, since its last is left half empty.
 const TLHS_PER_THREAD: usize = 8;
 
@@ -175,16 +173,19 @@ impl Policy {
     pub(super) fn plan_nursery(&mut self, heap: &HeapView) -> (usize, usize, usize) {
         let evacuating = self.is_evacuating(heap);
         let must_copy = evacuating || self.must_fill_holes(heap) || !self.settings.promote_in_place;
-        let capacity =
-            self.copy_capacity() * if evacuating { SURVIVOR_SHARE_OF_PARTIAL } else { SURVIVOR_SHARE };
-        let nursery = &self.nursery;
+        let time = self.planned_pause() * if evacuating { SURVIVOR_SHARE_OF_PARTIAL } else { SURVIVOR_SHARE };
+        let (nursery, copy) = (&self.nursery, self.costs.copy.nanos());
+        let probed_copy = copy + self.costs.probe.nanos();
 
-        let pause = self.costs.roots.nanos() + nursery.work * self.costs.copy.nanos();
+        let pause = self.costs.roots.nanos() + nursery.work * copy;
         let amortizing = nursery.parallel as f64 * (pause * BYTES_PER_PAUSE_NANO).max(BASE_SIZE as f64);
         let work_per_byte = if must_copy { nursery.work_per_byte } else { nursery.scattered_work_per_byte };
-        // No smaller one would help: all of this could be copied.
-        let measurable = if must_copy { capacity } else { self.copy_capacity() } / nursery.density;
-        let mut wanted = amortizing.min((capacity / work_per_byte).max(measurable));
+        // A harmless nursery needs no probe, which leaves its copy more time.
+        let fitting =
+            (time / copy / work_per_byte).min(self.harmless_size()).max(time / probed_copy / work_per_byte);
+        // No smaller one would help: all of this could be traced and copied.
+        let measurable = if must_copy { time } else { self.planned_pause() } / probed_copy / nursery.density;
+        let mut wanted = amortizing.min(fitting.max(measurable));
         if !self.settings.promote_in_place {
             wanted = wanted.min(self.harmless_size());
         }
@@ -207,31 +208,29 @@ impl Policy {
             size = size.min((measurable as usize).max(LEAST_REGIONS * self.settings.region_size));
         }
         // The rest of the room is for the copies. A partial collection, which a sweep may bring on, needs more.
-        let thirds = if evacuating || matches!(heap.cycle, super::Cycle::Sweeping) { 1 } else { 2 };
+        let parts = if evacuating || matches!(heap.cycle, Cycle::Sweeping) { 3 } else { 2 };
         let room = self.sizing.ceiling(heap).saturating_sub(heap.used());
         let affordable = if self.settings.nursery.is_some_and(|total| total <= room + heap.young) {
             size
         } else {
-            room * thirds / 3
+            room / parts
         };
         let size = size.min(heap.charged + affordable.max(self.sizing.least_nursery() / 4));
 
         if self.nursery.unseen != 0 && !must_copy {
             return (size, (self.planned_pause() / self.costs.rearm.nanos() * SURVIVOR_SHARE) as usize, 0);
         }
+        let log = time / (copy + self.costs.rearm.nanos());
         let copied = (size as f64 * self.nursery.survival).min(self.copy_capacity() / self.nursery.density);
         let old = if evacuating { self.copy_capacity() / self.nursery.density } else { 0.0 };
-        (
-            size,
-            capacity as usize,
-            ((1.5 * copied + old) as usize + 2 * self.settings.region_size).min(room / 3),
-        )
+        (size, log as usize, ((1.5 * copied + old) as usize + 2 * self.settings.region_size).min(room / 3))
     }
 
     pub(super) fn tlh_size(&self, nursery: usize) -> usize {
-        let share = nursery / self.nursery.threads / TLHS_PER_THREAD;
-        let adaptive =
-            (TLH_SIZE * self.nursery.parallel).min(if self.nursery.threads > 1 { share } else { usize::MAX });
+        let Nursery { threads, parallel, .. } = self.nursery;
+        let share = if threads > 1 { nursery / threads / TLHS_PER_THREAD } else { usize::MAX };
+        // No TLH may be able to hold a large object.
+        let adaptive = (self.settings.tlh_size * parallel).min(share).min(self.settings.region_size / 2);
         if self.settings.tlh_is_fixed { self.settings.tlh_size } else { adaptive }
     }
 
@@ -298,6 +297,7 @@ impl Policy {
     /// Returns whether to promote in place.
     pub fn after_probe(&mut self, heap: &HeapView, young: Young, probed: &Probed) -> bool {
         let Probed { survivors, occupied, time, .. } = *probed;
+        self.costs.probe.observe(survivors.work() + young.logged, time);
         self.nursery.observe_density(&survivors);
         if !probed.complete {
             // If there were known to be this many, the last result stands. If not, they may all be alive.

@@ -120,7 +120,7 @@ impl Policy {
 
     /// The bytes that old space can grow by before the heap, nursery included, is `size`.
     fn room_under(&self, heap: &HeapView, size: usize) -> f64 {
-        let reusable = (heap.holes + heap.candidates.usable) as f64 * self.pacer.hole_yield();
+        let reusable = heap.holes as f64 * self.pacer.hole_yield() + self.recoverable(heap);
         size as f64 - (heap.old + self.nursery_reserve()) as f64 + reusable
     }
 

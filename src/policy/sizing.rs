@@ -14,11 +14,14 @@ use super::costs::peak;
 use super::{Cycle, HeapView, Policy, Scavenged};
 use crate::config::Settings;
 
-/// The ceiling is this many times the live bytes, plus `BASE`. The bitmaps add 4.7% to it, and the remembered sets
-/// and the queues up to 6%, which makes 2.5.
-const GROWTH: f64 = 2.25;
-/// With those 11%, a huge page's rounding and a small program's own memory, this makes 32 MiB.
-const BASE: usize = 23 << 20;
+/// The memory bound: the resident size stays within this many times the live bytes, plus `BASE`.
+const GROWTH: f64 = 2.5;
+const BASE: usize = 32 << 20;
+/// The part of `BASE` that is not the heap's: a small program's own memory, threads, and a huge page's rounding.
+const PROCESS: usize = 8 << 20;
+/// What each byte of the heap takes beside it: 4.7% for the bitmaps, and six times `1 / QUEUE_PART` for the two sides
+/// of the remembered sets, the log, the backlog, the grey objects, and what the allocator wastes on those.
+const SIDE_TABLES: f64 = 0.14;
 /// The target's share of the way from the live size to the ceiling. The rest is for marks that end late.
 const TARGET_SHARE: f64 = 0.85;
 /// Whatever the limits, the heap gets this share of its live size to work in. With less it would mark all the time.
@@ -100,9 +103,11 @@ impl Sizing {
 
     /// The ceiling that the memory bound sets, if `live` bytes are alive. Pre-touched memory is resident anyway.
     fn bound(&self, live: usize) -> usize {
-        let irreducible = self.floor + (self.floor as f64 * LEAST_HEADROOM) as usize;
-        let bound = ((live as f64 * GROWTH) as usize).max(irreducible) + BASE + self.fixed_nursery;
-        if self.pretouched { usize::MAX } else { bound }
+        let bound =
+            (live as f64 * GROWTH + (BASE - PROCESS + self.fixed_nursery) as f64) / (1.0 + SIDE_TABLES);
+        let irreducible =
+            self.floor + (self.floor as f64 * LEAST_HEADROOM) as usize + BASE / 2 + self.fixed_nursery;
+        if self.pretouched { usize::MAX } else { (bound as usize).max(irreducible) }
     }
 
     /// The most bytes that are known to have been alive lately. A running mark's count only rises, so a program

@@ -57,3 +57,23 @@ impl SoftClock {
         self.cutoff
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_use_counts_until_the_pressure_since_then_passes_the_patience() {
+        let (mut rng, mut clock, mut history) = (fastrand::Rng::with_seed(1), SoftClock::default(), vec![0]);
+        let unused = 1 << 20;
+        for now in 1..20_000 {
+            let pressure = if rng.bool() { 0 } else { rng.usize(..1000) };
+            history.push(history[now - 1] + pressure);
+            clock.advance(now as u64, pressure);
+            let since_cutoff = history[now] - history[clock.cutoff(unused) as usize];
+            assert!(clock.cutoff == 0 || since_cutoff > unused / 2);
+            assert!(since_cutoff < unused / 2 + unused / 100 && clock.readings.len() <= READINGS);
+        }
+        assert_ne!(clock.cutoff, 0);
+    }
+}

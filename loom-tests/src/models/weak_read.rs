@@ -4,7 +4,7 @@
 use crate::harness::{Plain, check, spawn_with};
 use crate::heap::{Heap, slot};
 use crate::object::ObjectRef;
-use crate::shipped::progress::{Phase, Progress, Stage};
+use crate::shipped::progress::{CyclePhase, Progress, ReferenceStage};
 use crate::shipped::safepoint::{Thread, World};
 use crate::space::State;
 use crate::sync::{Arc, AtomicUsize};
@@ -63,17 +63,19 @@ struct Marker<'a> {
 }
 
 impl Marker<'_> {
-    fn has_work(&self, stage: Stage) -> bool {
-        self.grey || (stage == Stage::Clear && !self.decided) || (stage == Stage::Revive && self.doomed)
+    fn has_work(&self, stage: ReferenceStage) -> bool {
+        self.grey
+            || (stage == ReferenceStage::Clear && !self.decided)
+            || (stage == ReferenceStage::Revive && self.doomed)
     }
 
-    fn work(&mut self, stage: Stage) {
+    fn work(&mut self, stage: ReferenceStage) {
         let Shared { heap, weak, object, .. } = self.shared;
         let marks = heap.memory.next_marks();
         if std::mem::take(&mut self.grey) {
             assert!(!stage.is_clearing(), "an object was greyed too late");
             marks.set(object.address());
-        } else if stage == Stage::Clear {
+        } else if stage == ReferenceStage::Clear {
             self.decided = true;
             if !marks.get(object.address()) {
                 slot(weak).store(0);
@@ -96,11 +98,12 @@ impl Marker<'_> {
             }
             !self.has_work(stage)
         };
-        let ended = progress.run_stages(finish, || Stage::ALL.get(progress.stage() as usize + 1).copied());
+        let ended =
+            progress.run_stages(finish, || ReferenceStage::ALL.get(progress.stage() as usize + 1).copied());
         if ended {
             heap.memory.swap_sides();
-            progress.set_stage(Stage::Trace);
-            progress.set_phase(Phase::Sweeping);
+            progress.set_stage(ReferenceStage::Trace);
+            progress.set_phase(CyclePhase::Sweeping);
         }
         ended
     }
@@ -111,7 +114,7 @@ fn race(preemptions: usize, patient: bool, finalizable: bool, expected: &[[Read;
         let heap = Heap::new(1);
         let object = heap.object(State::OLD);
         let (weak, progress) = (AtomicUsize::new(object.to_word()), Progress::default());
-        progress.set_phase(Phase::Marking);
+        progress.set_phase(CyclePhase::Marking);
         let shared = Arc::new(Shared { heap, world: World::new(), progress, weak, object });
         let [me, other] = [(); 2].map(|()| shared.world.register(String::new(), Plain::default));
         assert!(me.try_enter());
