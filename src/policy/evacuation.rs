@@ -120,8 +120,7 @@ impl Policy {
         // However slow the nursery is, old regions get their half.
         let mut work_left = (capacity - young_work as f64).max(capacity / 2.0);
         // Half of the free space is left for the nursery's survivors, and for each group's last region.
-        let free =
-            self.sizing.ceiling(heap).saturating_sub(heap.used()) + self.spare_room(false) + heap.holes / 2;
+        let free = self.sizing.free(heap) + heap.holes / 2;
         let mut room = free as f64 / 2.0;
         let fitting = ranked.iter().take_while(|&&(index, (_, work))| {
             work_left -= work;

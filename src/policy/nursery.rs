@@ -83,7 +83,7 @@ pub(super) struct Nursery {
     /// Bytes that the last result allowed to be promoted unseen, and those of them that are left.
     trust: usize,
     unseen: usize,
-    /// The last probe did not finish, so the next nursery is small enough that one must.
+    /// The last probe did not finish, or there has been none, so the next nursery is small enough that one must.
     unmeasured: bool,
     /// This nursery was sized to be copied, because only copying fills holes or evacuates.
     must_copy: bool,
@@ -101,12 +101,12 @@ impl Default for Nursery {
             size: FIRST_SIZE,
             density: SMALL_DENSITY,
             work_per_byte: SMALL_DENSITY / 4.0,
-            scattered_work_per_byte: SMALL_DENSITY / 4.0,
+            scattered_work_per_byte: 0.0,
             work: 0.0,
             survival: 0.25,
             trust: 0,
             unseen: 0,
-            unmeasured: false,
+            unmeasured: true,
             must_copy: false,
             probed: false,
             threads: 1,
@@ -208,13 +208,14 @@ impl Policy {
             size = size.min((measurable as usize).max(LEAST_REGIONS * self.settings.region_size));
         }
         // The rest of the room is for the copies. A partial collection, which a sweep may bring on, needs more.
-        let parts = if evacuating || matches!(heap.cycle, Cycle::Sweeping) { 3 } else { 2 };
-        let room = self.sizing.ceiling(heap).saturating_sub(heap.used());
-        let affordable = if self.settings.nursery.is_some_and(|total| total <= room + heap.young) {
-            size
-        } else {
-            room / parts
+        let copies = match self.settings.nursery {
+            _ if evacuating || matches!(heap.cycle, Cycle::Sweeping) => 2.0,
+            // It gives way only as far as it must. If more survives than expected, it can be promoted.
+            Some(_) if self.settings.promote_in_place => self.nursery.survival,
+            _ => 1.0,
         };
+        let room = self.sizing.ceiling(heap).saturating_sub(heap.used());
+        let affordable = (room as f64 / (1.0 + copies)) as usize;
         let size = size.min(heap.charged + affordable.max(self.sizing.least_nursery() / 4));
 
         if self.nursery.unseen != 0 && !must_copy {
@@ -249,6 +250,11 @@ impl Policy {
         heap.old + bytes + nursery <= self.sizing.ceiling(heap)
     }
 
+    /// Whether copying would keep the pause target and the bound, even if all survived.
+    fn is_harmless(&self, heap: &HeapView, young: Young) -> bool {
+        young.bytes as f64 <= self.harmless_size() && heap.used() + young.bytes <= self.sizing.ceiling(heap)
+    }
+
     fn is_substantial(&self, young: Young) -> bool {
         young.bytes >= LEAST_REGIONS * self.settings.region_size
     }
@@ -257,6 +263,7 @@ impl Policy {
     pub fn plan_scavenge(&self, heap: &HeapView, young: Young) -> ScavengePlan {
         let (nursery, has_room) = (&self.nursery, self.has_room_to_promote(heap, young.bytes));
         let log_overruns = young.logged as f64 * self.costs.copy.nanos() > self.pause_target();
+        let expects_promotion = nursery.prefers_promotion() || nursery.unmeasured;
         let method = if !self.settings.promote_in_place {
             Method::Copy
         } else if log_overruns && has_room && !(self.is_evacuating(heap) && self.must_evacuate(heap)) {
@@ -265,12 +272,14 @@ impl Policy {
             Method::Copy
         } else if nursery.unseen != 0 && !nursery.must_copy && has_room {
             Method::Promote
-        } else if young.bytes as f64 <= self.harmless_size()
-            && (nursery.must_copy || !nursery.prefers_promotion())
-        {
+        } else if self.is_harmless(heap, young) && (nursery.must_copy || !expects_promotion) {
             Method::Copy
         } else {
-            Method::Probe(self.settings.pause_target.mul_f64(PROBE_SHARE))
+            // A fixed nursery can be too large for any pause, and only a whole probe says what is best for it.
+            let expected = young.bytes as f64 * nursery.scattered_work_per_byte * self.costs.probe.nanos();
+            Method::Probe(
+                Duration::from_nanos((PROBE_SHARE * self.pause_target()).max(2.0 * expected) as u64),
+            )
         };
         let growth = if method == Method::Promote {
             young.bytes
@@ -289,8 +298,7 @@ impl Policy {
 
     /// Whether a copying pause is expected to take longer than usual, since there is no room to do otherwise.
     pub fn is_lengthened(&self, heap: &HeapView, young: Young, partial: bool) -> bool {
-        let overflows = self.nursery.unmeasured
-            || self.expected_work(young).max(young.logged) as f64 > self.copy_capacity();
+        let overflows = self.expected_work(young).max(young.logged) as f64 > self.copy_capacity();
         overflows || (partial && self.lengthening(heap) > 1.0)
     }
 
@@ -300,23 +308,25 @@ impl Policy {
         self.costs.probe.observe(survivors.work() + young.logged, time);
         self.nursery.observe_density(&survivors);
         if !probed.complete {
-            // If there were known to be this many, the last result stands. If not, they may all be alive.
-            let expected = young.bytes as f64 * self.nursery.survival;
-            let bytes = if survivors.bytes as f64 <= expected { expected as usize } else { young.bytes };
-            let assumed = Traced { bytes, ..survivors };
+            // They may all be alive, and copying that many could keep neither the pause target nor the bound.
             self.nursery.unmeasured = true;
-            return self.has_room_to_promote(heap, young.bytes)
-                && (bytes == young.bytes || self.is_promotion_cheaper(&assumed, young.bytes, 0.0));
+            return true;
         }
         self.observe_survivors(young, &survivors, occupied);
         let copying = (survivors.work() + young.logged) as f64 * self.costs.copy.nanos();
         let overrun = time.as_nanos() as f64 + copying - self.pause_target();
-        let promote = if copying <= self.planned_pause() {
+        let promote = if heap.used() + survivors.bytes
+            > self.sizing.ceiling(heap).max(heap.used() + occupied / 2)
+        {
+            // There is no room for the copies, and they would free little.
+            true
+        } else if copying <= self.planned_pause() {
             // A few survivors are copied even if they lie together, since most such are about to die.
             !self.nursery.must_copy && self.is_promotion_cheaper(&survivors, young.bytes, 0.0)
         } else {
-            let overrun = if self.has_room_to_promote(heap, occupied) { overrun } else { 0.0 };
-            self.is_promotion_cheaper(&survivors, occupied, overrun)
+            // With a fixed nursery the overrun would be no exception, and old space would fill with garbage.
+            let is_exception = self.settings.nursery.is_none() && self.has_room_to_promote(heap, occupied);
+            self.is_promotion_cheaper(&survivors, occupied, if is_exception { overrun } else { 0.0 })
         };
         self.nursery.probed = !promote;
         promote

@@ -121,6 +121,11 @@ impl Sizing {
         self.bound(self.known_live(heap, 0)).min(self.limit - self.slack())
     }
 
+    /// The bytes that a pause may take for its copies. A heap that is over the bound still needs some, to shrink.
+    pub fn free(&self, heap: &HeapView) -> usize {
+        (self.ceiling(heap).saturating_sub(heap.used()) + PROCESS / 4).min(self.limit - heap.used())
+    }
+
     /// The bytes in use that the heap tries to stay under.
     pub fn target(&self) -> usize {
         let (least, ceiling) =

@@ -9,6 +9,7 @@ mod graphs;
 mod meeting;
 mod no_room;
 mod out_of_memory;
+mod pacing;
 mod raw;
 mod sizing;
 mod tagging;

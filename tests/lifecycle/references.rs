@@ -25,15 +25,15 @@ fn soft_lifetime(m: &mut Mutator) -> usize {
 }
 
 #[test]
-fn soft_references_age_in_old_collections_until_they_are_used() {
-    for kind in [Mark, Partial, Full] {
+fn soft_references_age_in_marks_and_full_collections_until_they_are_used() {
+    for kind in [Mark, Full] {
         with_heap(serial().tenure_age(14), |heap, m| {
             let (unused, used) = (soft(m), soft(m));
             (0..40).for_each(|_| m.collect(Scavenge));
             let mut outlasted = 0;
             while !unused.get(m).is_cleared(m) {
-                // Only a mark offers a region to a partial collection.
-                m.collect(if kind == Partial && outlasted % 2 == 0 { Mark } else { kind });
+                m.collect(Partial);
+                m.collect(kind);
                 assert_eq!(used.get(m).get(m).as_deref(), Some(&1));
                 outlasted += 1;
             }
@@ -42,6 +42,25 @@ fn soft_references_age_in_old_collections_until_they_are_used() {
             assert_eq!((counts.candidates, counts.cleared, counts.enqueued), (2, 1, 0));
         });
     }
+}
+
+#[test]
+fn soft_references_go_least_recently_used_first() {
+    with_heap(defaults().max_heap(64 * MIB).concurrent(false), |heap, m| {
+        let entry = |m: &Mutator| Ok(m.root(Soft::new(m, m.alloc_filled(32 * KIB, 1_u8)?)?));
+        let (hot, mut cold) = (m.retry(entry).unwrap(), Vec::new());
+        for _ in 0..8000 {
+            cold.push(m.retry(entry).unwrap());
+            assert!(hot.get(m).get(m).is_some());
+            m.safepoint();
+        }
+        finish_cycle(m);
+        let cleared: Vec<_> = cold.iter().map(|soft| soft.get(m).is_cleared(m)).collect();
+        assert!(cleared.is_sorted_by(|older, newer| older >= newer));
+        // A quarter of the limit at least is still cached, and nothing had to be cleared wholesale.
+        assert!(cleared.iter().filter(|&&cleared| !cleared).count() >= 16 * MIB / (32 * KIB));
+        assert_eq!(heap.stats().fulls, 0);
+    });
 }
 
 #[test]

@@ -42,7 +42,6 @@ fn the_manual_has_the_simulators_estimate() {
         format!("| {name} | {} |\n", [2, 8, 64].map(|cores| cell(program, cores)).join(" | "))
     };
     let table: String = programs().map(row).concat();
-    let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/performance.md")).unwrap();
+    let manual = include_str!("../../../docs/performance.md");
     assert!(manual.contains(&table), "docs/performance.md should have:\n{table}");
 }

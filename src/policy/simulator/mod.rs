@@ -203,7 +203,8 @@ impl Simulation {
                 self.scavenge(None);
                 self.keep_bound();
             }
-            while let Some(errand) = self.policy.errand(&self.view(), true, || phase.nanos_per_byte < SECOND) {
+            while let Some(errand) = self.policy.errand(&self.view(), true, || phase.nanos_per_byte < SECOND)
+            {
                 let is_mark = matches!(errand, Errand::StartMark(_));
                 if is_mark {
                     self.policy.before_errand(&self.view());

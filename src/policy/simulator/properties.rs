@@ -214,10 +214,7 @@ fn a_process_that_only_ticks_over_spends_under_a_hundredth_of_a_core() {
         simulation.run(Phase { nanos: 30.0 * SECOND, ..tick });
         let before = simulation.totals.work;
         simulation.run(tick);
-        assert!(
-            simulation.totals.work - before <= most * tick.nanos,
-            "{live} bytes"
-        );
+        assert!(simulation.totals.work - before <= most * tick.nanos, "{live} bytes");
     }
 }
 
