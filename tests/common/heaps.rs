@@ -11,9 +11,15 @@ use super::{KIB, MIB, REGION, SANITIZED, watchdog};
 
 pub const KINDS: [CollectionKind; 4] = [Scavenge, Mark, Partial, Full];
 
-/// A small, verified heap. The verifier runs alone, so under ThreadSanitizer it would only take most of the time.
+/// Leaves every decision to the policy. The verifier runs alone, so under ThreadSanitizer it would only take most
+/// of the time.
+pub fn defaults() -> Config {
+    Config::default().ignore_env().verify(!SANITIZED)
+}
+
+/// A small, verified heap.
 pub fn config() -> Config {
-    Config::default().ignore_env().verify(!SANITIZED).max_heap(32 * MIB).region_size(REGION).nursery(2 * MIB)
+    defaults().max_heap(32 * MIB).region_size(REGION).nursery(2 * MIB)
 }
 
 /// With a pause target so long that no decision depends on the machine's speed.

@@ -1,6 +1,7 @@
 //! Kinds of fault that users of other collectors have run into. `cargo test --test hard_cases case_07` runs one.
 //!
-//! Each runs under the watchdog, in a heap that is verified around every pause and once more at the end.
+//! Each runs under the watchdog, with chosen settings and with the defaults. A heap is verified around every pause
+//! and once more at the end, except that some of those with hundreds of MiB in use only have their data checked.
 //!
 //! | case | fault | in |
 //! |---|---|---|
@@ -31,7 +32,9 @@
 mod common;
 
 mod bulk_stores;
+mod counted;
 mod finalizers;
+mod heaps;
 mod limits;
 mod panics;
 mod pins;
@@ -40,19 +43,4 @@ mod space;
 mod threads;
 mod weak;
 
-use coppice_gc::{CollectionKind, Config, Heap, Mutator};
-
-/// Has the verifier look at whatever the last pause came too early to see.
-fn verify(m: &mut Mutator) {
-    m.collect(CollectionKind::Scavenge);
-}
-
-/// Runs `body` in a new heap, under the watchdog, and verifies the heap.
-#[track_caller]
-fn with_heap<R>(config: Config, body: impl FnOnce(&Heap, &mut Mutator) -> R) -> R {
-    common::with_heap(config, |heap, m| {
-        let result = body(heap, m);
-        verify(m);
-        result
-    })
-}
+use heaps::{in_default_heaps, in_empty_and_large_heaps, in_every_heap, verify, with_heap};

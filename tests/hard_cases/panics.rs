@@ -70,3 +70,11 @@ fn case_15_panic_in_trace_code_in_a_slice_of_a_mark() {
         finish_cycle(m);
     });
 }
+
+#[test]
+fn case_15_panic_in_trace_code_under_default_settings() {
+    aborts("panics::case_15_panic_in_trace_code_under_default_settings", defaults().threads(2), true, |m| {
+        m.collect(CollectionKind::Mark);
+        m.collect(CollectionKind::Full);
+    });
+}

@@ -1,136 +1,182 @@
 //! Long lists, huge arrays and many roots.
 
+use std::collections::HashMap;
 use std::thread;
 
-use coppice_gc::__private::Slots;
-use coppice_gc::CollectionKind::{Full, Mark};
-use coppice_gc::raw::Tracer;
+use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
 use coppice_gc::stats::CollectionStats;
-use coppice_gc::{Field, Gc, Init, Mutator, Root, Trace, Zeroed};
+use coppice_gc::{Config, Field, Gc, Heap, Mutator, Root};
 
 use crate::common::*;
-use crate::with_heap;
+use crate::counted::{Counted, fields, scanned};
+use crate::{in_empty_and_large_heaps, with_heap};
+
+/// The nodes that a snapshot says it has.
+#[cfg(feature = "diagnostics")]
+fn nodes_in_snapshot(m: &mut Mutator) -> u64 {
+    struct Start(Vec<u8>);
+
+    impl std::io::Write for Start {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0.extend(bytes.iter().take(4 * KIB - self.0.len()));
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut start = Start(Vec::new());
+    m.write_snapshot(&mut start).unwrap();
+    let text = String::from_utf8_lossy(&start.0);
+    text.split_once("\"node_count\":").unwrap().1.split_once(',').unwrap().0.parse().unwrap()
+}
+
+/// Returns the old regions that partial collections took.
+fn collect_a_long_list(config: Config, build: fn(&mut Mutator, u64) -> List) -> usize {
+    const LEN: u64 = if SANITIZED { 500_000 } else { 5_000_000 };
+    const THINNED: u64 = 100_000;
+    let case = move |heap: &Heap, m: &mut Mutator| {
+        let (pauses, list) = (Pauses::of(heap), build(m, LEN + 3 * THINNED));
+        for kind in [Scavenge, Full] {
+            m.collect(kind);
+            list.check(m);
+        }
+        // Three cells in four go from the front, so that a partial collection has some of the list to move.
+        let mut cell = list.head.get(m);
+        for _ in 0..THINNED {
+            let next = (0..4).fold(cell, |cell, _| cell.next.get(m).unwrap());
+            cell.next.set(m, Some(next));
+            cell = next;
+        }
+        let check = |m: &Mutator, list: &List| {
+            let cells = std::iter::successors(Some(list.head.get(m)), |cell| cell.next.get(m));
+            let front = (LEN - THINNED..list.len).rev().step_by(4);
+            assert!(cells.map(|cell| cell.value).eq(front.chain((0..LEN - THINNED).rev())));
+        };
+        for kind in [Mark, Partial] {
+            m.collect(kind);
+            check(m, &list);
+        }
+        let census = m.census().unwrap();
+        assert_eq!((census.objects as u64, census.bytes as u64), (LEN, LEN * CELL));
+        // It has a few nodes for the roots.
+        #[cfg(feature = "diagnostics")]
+        assert!((LEN..LEN + 100).contains(&nodes_in_snapshot(m)));
+        check(m, &list);
+        drop(list);
+        m.collect(Mark);
+        assert_eq!((heap.stats().used, heap.stats().live), (0, 0));
+        pauses.take().iter().map(|pause| pause.old_regions).sum()
+    };
+    let thread = thread::Builder::new().stack_size(128 * KIB).spawn(move || with_heap(config, case));
+    thread.unwrap().join().unwrap()
+}
 
 #[test]
-fn case_07_marking_does_not_overflow_the_native_stack() {
-    for (promote, threads, len) in [(false, 8, 5_000_000), (true, 1, 500_000)] {
-        let config = config().max_heap(384 * MIB).promote_in_place(promote).threads(threads);
-        let test = move || {
-            with_heap(config, |heap, m| {
-                let list = List::young(m, len);
-                for kind in KINDS {
-                    m.collect(kind);
-                    list.check(m);
-                }
-                assert_eq!(m.census().unwrap().objects as u64, len);
-                #[cfg(feature = "diagnostics")]
-                m.write_snapshot(std::io::sink()).unwrap();
-                list.check(m);
-                drop(list);
-                m.collect(Mark);
-                assert_eq!((heap.stats().used, heap.stats().live), (0, 0));
-            });
-        };
-        thread::Builder::new().stack_size(128 * KIB).spawn(test).unwrap().join().unwrap();
-    }
+fn case_07_copying_and_marking_do_not_overflow_the_native_stack() {
+    let config = unhurried().max_heap(384 * MIB).promote_in_place(false).threads(8);
+    assert_ne!(collect_a_long_list(config, |m, len| List::young(m, len)), 0);
 }
 
-thread_local!(static SCANNED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
-
-/// A field that counts its scans, so that the measure of work does not come from the collector.
-#[repr(transparent)]
-struct Counted(Field<u64>);
-
-/// Such fields are only made as zeros.
-enum Never {}
-
-// SAFETY: it is never called.
-unsafe impl Init for Never {
-    type Target = Counted;
-
-    unsafe fn into_target(self) -> Counted {
-        match self {}
-    }
+#[test]
+fn case_07_a_list_that_grows_under_default_settings_does_not_overflow_the_native_stack() {
+    // The verifier would walk the list twice for each pause as it grows.
+    collect_a_long_list(defaults().verify(false), List::grown);
 }
 
-// SAFETY: it reports its one field, by the callback, as an `Option` of one would.
-unsafe impl Trace for Counted {
-    type Init<'m> = Never;
-    const SLOTS: Slots = <Option<Field<u64>>>::SLOTS;
-
-    fn trace(&self, tracer: &mut Tracer<'_>) {
-        SCANNED.set(SCANNED.get() + 1);
-        self.0.trace(tracer);
-    }
-}
-
-// SAFETY: zero is a null field.
-unsafe impl Zeroed for Counted {
-    unsafe fn copy_to(&self, to: *mut Self) {
-        // SAFETY: the caller's promise, and the wrapper is transparent.
-        unsafe { self.0.copy_to(to.cast()) };
-    }
-}
-
-const REFERENCES: usize = 3_000_000;
+const REFERENCES: usize = if SANITIZED { 3_000_000 } else { 30_000_000 };
 
 /// `REFERENCES` references to one old object, in arrays of `len`.
 fn references(m: &mut Mutator, len: usize) -> Root<[Field<[Counted]>]> {
     let target = m.alloc_unmovable(19_u64).ok();
-    let filled = |array: &Gc<'_, [Counted]>| array.iter().for_each(|field| field.0.set(m, target));
+    let filled = |array: &Gc<'_, [Counted]>| Field::fill(m, fields(array), target);
     let arrays = m.alloc_array_from_fn(REFERENCES / len, |_| m.alloc_array(len).inspect(filled).map(Some));
     let arrays = m.root(arrays.unwrap());
     m.collect(Full);
     arrays
 }
 
-#[test]
-fn case_19_one_huge_array_is_not_one_unit_of_work() {
-    let [huge, spread] = [REFERENCES, 100].map(|len| {
-        with_heap(serial().max_heap(128 * MIB).nursery(32 * MIB), |heap, m| {
-            let arrays = references(m, len);
-            m.start_mark();
-            // With no other thread, allocation does all the marking. A stall is what one allocation scans.
-            let (mut longest, mut total) = (0, 0);
-            while total < REFERENCES {
-                SCANNED.set(0);
-                m.alloc_filled(KIB, 0_u8).unwrap();
-                (longest, total) = (longest.max(SCANNED.get()), total + SCANNED.get());
-                m.safepoint();
-                assert!(
-                    heap.stats().marking || total >= REFERENCES,
-                    "a pause scanned the rest after {total}"
-                );
-            }
-            let fields = Gc::to_ref(arrays.get(m)).iter().flat_map(|array| Gc::to_ref(array.get(m).unwrap()));
-            assert_eq!(fields.filter(|field| *field.0.get(m).unwrap() == 19).count(), REFERENCES);
-            longest
-        })
-    });
-    // The pace follows measured costs, so stalls of up to a slice, which is a few hundred microseconds, are alike.
-    const SLICE: usize = 64 << 10;
-    assert!(
-        huge <= 2 * spread.max(SLICE) && huge <= REFERENCES / 20,
-        "stalls of {huge} and {spread} references"
-    );
+#[track_caller]
+fn check_references(m: &Mutator, arrays: &Root<[Field<[Counted]>]>) {
+    let fields = Gc::to_ref(arrays.get(m)).iter().flat_map(|array| Gc::to_ref(array.get(m).unwrap()));
+    assert_eq!(fields.filter(|field| *field.0.get(m).unwrap() == 19).count(), REFERENCES);
+}
+
+/// Allocates through a mark. Returns the most references that were scanned while it could have been waiting: by
+/// itself in one allocation, in any thread's slice, which a pause must wait for, or in a pause.
+fn longest_stall(heap: &Heap, m: &mut Mutator, spans: &Spans) -> usize {
+    spans.take();
+    m.start_mark();
+    let mut longest = 0;
+    while heap.stats().marking {
+        for _ in 0..64 {
+            let before = scanned();
+            churn(m, KIB);
+            longest = longest.max(scanned() - before);
+        }
+    }
+    let spans = spans.take();
+    let in_slices: usize = spans.iter().filter(|span| span.path == "slice").map(|span| span.work).sum();
+    assert!(in_slices >= REFERENCES - REFERENCES / 20, "slices scanned only {in_slices}");
+    spans.iter().map(|span| span.work).fold(longest, usize::max)
 }
 
 #[test]
-fn case_19_one_huge_array_is_shared_among_the_workers() {
-    with_heap(serial().max_heap(128 * MIB).threads(4), |_, m| {
-        let _array = references(m, REFERENCES);
-        // A pause passes over the array several times. If this thread's count is not a whole number of passes,
-        // others did the rest of one. The scheduler decides in which collection a helper first arrives in time.
-        SCANNED.set(0);
-        while SCANNED.get().is_multiple_of(REFERENCES) {
-            m.collect(Full);
+fn case_19_one_huge_array_is_not_one_unit_of_work() {
+    passes_in_subprocess("scale::case_19_one_huge_array_is_not_one_unit_of_work", || {
+        let spans = Spans::record(scanned);
+        // With no background thread, allocation does all the marking.
+        for concurrent in [false, true] {
+            let [huge, spread] = [REFERENCES, 100].map(|len| {
+                // The verifier's scans would count.
+                with_heap(defaults().verify(false).concurrent(concurrent), |heap, m| {
+                    let arrays = references(m, len);
+                    let allocate = || heap.enter(|m| longest_stall(heap, m, &spans));
+                    let stall = m.blocking(|| thread::scope(|it| it.spawn(allocate).join().unwrap()));
+                    check_references(m, &arrays);
+                    stall
+                })
+            });
+            // The pace follows measured costs, so stalls of up to a few slices are alike.
+            const ALIKE: usize = 128 << 10;
+            assert!(
+                huge <= 2 * spread.max(ALIKE) && huge.max(spread) <= 8 * ALIKE,
+                "stalls of {huge} and {spread} references, concurrent {concurrent}"
+            );
         }
     });
 }
 
 #[test]
+fn case_19_one_huge_array_is_shared_among_the_workers() {
+    passes_in_subprocess("scale::case_19_one_huge_array_is_shared_among_the_workers", || {
+        let spans = Spans::record(scanned);
+        with_heap(defaults().verify(false).threads(4), |_, m| {
+            let array = references(m, REFERENCES);
+            // The scheduler decides in which collection the helpers first get their share.
+            loop {
+                spans.take();
+                m.collect(Full);
+                let mut shares = HashMap::<_, usize>::new();
+                for span in spans.take().iter().filter(|span| span.path == "pause/mark/work") {
+                    *shares.entry(span.thread.id()).or_default() += span.work;
+                }
+                assert_eq!(shares.values().sum::<usize>(), REFERENCES, "{shares:?}");
+                if shares.values().all(|&share| share <= REFERENCES / 4 * 3) {
+                    break;
+                }
+            }
+            check_references(m, &array);
+        });
+    });
+}
+
+const ROOTS: u64 = 1_000_000;
+
+#[test]
 fn case_20_many_roots_do_not_make_scavenges_slow() {
-    const ROOTS: u64 = 1_000_000;
     let [none, many] = [0, ROOTS].map(|count| {
         with_heap(serial().max_heap(64 * MIB), |heap, m| {
             let roots: Vec<_> = (0..count).map(|value| m.root(m.alloc(value).unwrap())).collect();
@@ -151,4 +197,19 @@ fn case_20_many_roots_do_not_make_scavenges_slow() {
         })
     });
     assert!(many == none && none > Some(0), "{many:?} against {none:?}");
+}
+
+#[test]
+fn case_20_many_roots_are_not_read_by_scavenges_under_default_settings() {
+    in_empty_and_large_heaps(defaults(), |heap, m| {
+        let roots: Vec<_> = (0..ROOTS).map(|value| m.root(m.alloc(value).unwrap())).collect();
+        m.collect(Full);
+        let (pauses, before) = (Pauses::of(heap), heap.stats().scavenges);
+        while heap.stats().scavenges < before + 3 {
+            churn(m, MIB);
+        }
+        let read: Vec<_> = pauses.take().iter().filter(|it| it.kind == Scavenge).map(|it| it.roots).collect();
+        assert!(read.len() >= 3 && read.iter().all(|&read| read < 100), "{read:?}");
+        assert!(roots.iter().map(|root| *root.get(m)).eq(0..ROOTS));
+    });
 }

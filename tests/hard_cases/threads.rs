@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use coppice_gc::{Heap, Mutator, Mutex, Weak, WeakMap};
+use coppice_gc::{Config, Heap, Mutator, Mutex, Weak, WeakMap};
 
 use crate::common::*;
-use crate::verify;
+use crate::in_every_heap;
 
 #[test]
 fn case_01_runtime_lock_held_across_an_allocation() {
-    each_config(config(), |config, _| {
-        let (heap, interned) = (Heap::new(config).unwrap(), Mutex::new(HashMap::new()));
+    in_every_heap(config(), |heap, m, _| {
+        let (before, interned) = (heap.stats(), Mutex::new(HashMap::new()));
         let intern = |thread: usize| {
             heap.enter(|m| {
                 for index in 0..40 {
@@ -29,13 +29,10 @@ fn case_01_runtime_lock_held_across_an_allocation() {
                 }
             });
         };
-        thread::scope(|threads| (0..8).for_each(|thread| _ = threads.spawn(move || intern(thread))));
-        let table = interned.into_inner();
-        heap.enter(|m| {
-            assert!(table.len() == 320 && table.iter().all(|(name, text)| *text.get(m) == **name))
-        });
-        assert!(heap.stats().fulls == 2 && heap.stats().scavenges > 2);
-        heap.enter(verify);
+        m.blocking(|| thread::scope(|it| (0..8).for_each(|thread| _ = it.spawn(move || intern(thread)))));
+        let (table, after) = (interned.into_inner(), heap.stats());
+        assert!(table.len() == 320 && table.iter().all(|(name, text)| *text.get(m) == **name));
+        assert!(after.fulls >= before.fulls + 2 && after.scavenges > before.scavenges + 2, "{after:?}");
     });
 }
 
@@ -88,11 +85,19 @@ fn leave_work_and_shut_down(heap: Heap, round: usize) {
 #[test]
 fn case_03_work_left_by_a_departed_thread_does_not_block_shutdown() {
     passes_in_subprocess("threads::case_03_work_left_by_a_departed_thread_does_not_block_shutdown", || {
-        each_config(config(), |config, _| {
+        let repeat = |config: Config| {
             (0..25).for_each(|round| leave_work_and_shut_down(Heap::new(config.clone()).unwrap(), round));
             // The kernel lists a thread for a moment after it has been joined.
             #[cfg(target_os = "linux")]
             wait_until(|| workers() == 0);
-        });
+        };
+        each_config(config(), |config, _| repeat(config));
+        // A mark and a full collection, since the policy may have promoted the dead in a large heap.
+        for round in [1, 3] {
+            let heap = Heap::new(defaults().verify(false)).unwrap();
+            let _ballast = heap.enter(|m| Ballast::new(&heap, m));
+            leave_work_and_shut_down(heap, round);
+        }
+        repeat(defaults());
     });
 }

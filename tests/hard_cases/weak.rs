@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use coppice_gc::CollectionKind::{Full, Mark, Partial, Scavenge};
-use coppice_gc::{AllocError, Ephemeron, Field, Gc, Heap, Mutator, Trace, Weak, WeakMap};
+use coppice_gc::{AllocError, CollectionKind, Ephemeron, Field, Gc, Heap, Mutator, Trace, Weak, WeakMap};
 
 use crate::common::*;
-use crate::{verify, with_heap};
+use crate::{in_default_heaps, in_empty_and_large_heaps, in_every_heap, with_heap};
 
 #[derive(Trace)]
 struct Tree {
@@ -26,9 +26,9 @@ fn size(m: &Mutator, tree: Option<Gc<'_, Tree>>) -> usize {
 
 #[test]
 fn case_09_weak_upgrade_races_with_the_end_of_marking() {
-    each_config(config().tenure_age(0).pause_target(SHORTEST_PAUSE), |config, seed| {
-        let (heap, done) = (Heap::new(config).unwrap(), AtomicBool::new(false));
-        let weak = heap.enter(|m| m.root(m.alloc_array::<Field<Weak<Tree>>>(2000).unwrap()));
+    in_every_heap(config().tenure_age(0).pause_target(SHORTEST_PAUSE), |heap, m, seed| {
+        let (marks, done) = (heap.stats().marks + 15, AtomicBool::new(false));
+        let weak = m.root(m.alloc_array::<Field<Weak<Tree>>>(2000).unwrap());
         let upgrade = |m: &mut Mutator, thread: u64| {
             let mut rng = fastrand::Rng::with_seed(2 * seed + thread);
             let kept = m.root(m.alloc_array::<Field<Tree>>(16).unwrap());
@@ -46,88 +46,129 @@ fn case_09_weak_upgrade_races_with_the_end_of_marking() {
                 m.blocking(std::thread::yield_now);
             }
         };
-        std::thread::scope(|threads| {
-            let (heap, upgrade) = (&heap, &upgrade);
-            let upgraders = [0, 1].map(|thread| threads.spawn(move || heap.enter(|m| upgrade(m, thread))));
-            let enough =
-                || heap.stats().marks >= 15 && heap.stats().references.weak_reference_stats.cleared > 2000;
-            while !enough() && !upgraders.iter().any(|thread| thread.is_finished()) {
-                heap.collect(Mark);
-            }
-            done.store(true, Relaxed);
-        });
-        heap.enter(verify);
+        let race = || {
+            std::thread::scope(|threads| {
+                let upgrade = &upgrade;
+                let upgraders =
+                    [0, 1].map(|thread| threads.spawn(move || heap.enter(|m| upgrade(m, thread))));
+                let enough = || {
+                    heap.stats().marks >= marks && heap.stats().references.weak_reference_stats.cleared > 2000
+                };
+                while !enough() && !upgraders.iter().any(|thread| thread.is_finished()) {
+                    heap.collect(Mark);
+                }
+                done.store(true, Relaxed);
+            })
+        };
+        m.blocking(race);
     });
 }
 
 #[test]
 fn case_13_address_hashed_weak_table_survives_moving() {
-    for (promote, threads) in [(false, 8), (true, 1)] {
-        with_heap(config().promote_in_place(promote).threads(threads), |_, m| {
-            let (map, mut rng) = (m.root(WeakMap::<u64, u64>::new(m).unwrap()), fastrand::Rng::with_seed(13));
-            let (mut keys, mut numbers) = (Vec::new(), 0_u64..);
-            let mut insert = |m: &Mutator| {
-                let key = m.alloc(numbers.next().unwrap()).unwrap();
-                assert!(map.get(m).insert(m, key, m.alloc(!*key).unwrap()).unwrap().is_none());
-                (m.root(key), m.identity_hash(key))
-            };
-            keys.extend((0..50_000).map(|_| insert(m)));
-            keys.retain(|_| rng.bool());
-            m.safepoint();
-            for kind in [Scavenge, Mark, Partial, Full] {
-                for _ in 0..1000 {
-                    let key = keys.swap_remove(rng.usize(..keys.len())).0.get(m);
-                    assert_eq!(map.get(m).remove(m, key).as_deref(), Some(&!*key));
-                    assert!(map.get(m).get(m, key).is_none());
-                    keys.push(insert(m));
-                }
-                keys.retain(|_| rng.u8(..8) != 0);
-                m.collect(kind);
-                for (key, hash) in keys.iter().map(|(key, hash)| (key.get(m), *hash)) {
-                    assert_eq!(
-                        (m.identity_hash(key), map.get(m).get(m, key).as_deref()),
-                        (hash, Some(&!*key))
-                    );
-                }
+    let case = |_: &Heap, m: &mut Mutator| {
+        let (map, mut rng) = (m.root(WeakMap::<u64, u64>::new(m).unwrap()), fastrand::Rng::with_seed(13));
+        let (mut keys, mut numbers) = (Vec::new(), 0_u64..);
+        let mut insert = |m: &Mutator| {
+            let key = m.alloc(numbers.next().unwrap()).unwrap();
+            assert!(map.get(m).insert(m, key, m.alloc(!*key).unwrap()).unwrap().is_none());
+            (m.root(key), m.identity_hash(key))
+        };
+        keys.extend((0..50_000).map(|_| insert(m)));
+        keys.retain(|_| rng.bool());
+        m.safepoint();
+        for kind in [Scavenge, Mark, Partial, Full] {
+            for _ in 0..1000 {
+                let key = keys.swap_remove(rng.usize(..keys.len())).0.get(m);
+                assert_eq!(map.get(m).remove(m, key).as_deref(), Some(&!*key));
+                assert!(map.get(m).get(m, key).is_none());
+                keys.push(insert(m));
             }
-            let listed: Vec<_> = map.get(m).entries(m).iter().map(|(key, _)| **key).collect();
-            assert_eq!(listed.len(), keys.len());
-            assert_eq!(HashSet::<u64>::from_iter(listed), keys.iter().map(|(key, _)| *key.get(m)).collect());
-        });
+            keys.retain(|_| rng.u8(..8) != 0);
+            m.collect(kind);
+            for (key, hash) in keys.iter().map(|(key, hash)| (key.get(m), *hash)) {
+                assert_eq!((m.identity_hash(key), map.get(m).get(m, key).as_deref()), (hash, Some(&!*key)));
+            }
+        }
+        let listed: Vec<_> = map.get(m).entries(m).iter().map(|(key, _)| **key).collect();
+        assert_eq!(listed.len(), keys.len());
+        assert_eq!(HashSet::<u64>::from_iter(listed), keys.iter().map(|(key, _)| *key.get(m)).collect());
+    };
+    for (promote, threads) in [(false, 8), (true, 1)] {
+        with_heap(config().promote_in_place(promote).threads(threads), case);
     }
+    in_default_heaps(case);
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Order {
+    Forward,
+    Reverse,
+    Shuffled,
+}
+
+const ORDERS: [Order; 3] = [Order::Forward, Order::Reverse, Order::Shuffled];
+
+/// The steps of the collection that keeps a chain, and of the one that clears it.
+fn chain_steps(heap: &Heap, m: &mut Mutator, kind: CollectionKind, order: Order, len: usize) -> [usize; 2] {
+    let mut links: Vec<_> = (0..len).collect();
+    match order {
+        Order::Forward => {}
+        Order::Reverse => links.reverse(),
+        Order::Shuffled => fastrand::Rng::with_seed(18).shuffle(&mut links),
+    }
+    let cleared = || heap.stats().references.ephemeron_stats.cleared;
+    let (before, keys) = (cleared(), Vec::from_iter((0..=len).map(|index| m.alloc(index).unwrap())));
+    let link = |index: usize| Ephemeron::new(m, keys[links[index]], keys[links[index] + 1]).map(Some);
+    let chain: Result<_, AllocError> = m.alloc_array_from_fn(len, link);
+    let (chain, first) = (m.root(chain.unwrap()), m.root(keys[0]));
+    if kind == Mark {
+        m.collect(Full);
+    }
+    let collect = |m: &mut Mutator, expected: &[usize]| {
+        m.collect(kind);
+        let values = Gc::to_ref(chain.get(m)).iter().filter_map(|it| it.get(m).unwrap().value(m));
+        assert!(values.map(|it| *it - 1).eq(expected.iter().copied()), "{len} links, {kind:?}, {order:?}");
+        last(heap).reference_steps
+    };
+    let keeping = collect(m, &links);
+    drop(first);
+    let clearing = collect(m, &[]);
+    assert_eq!(cleared() - before, len as u64);
+    [keeping, clearing]
+}
+
+fn compare_chains(heap: &Heap, m: &mut Mutator, kind: CollectionKind, order: Order) {
+    let [short, long] = [10_000, 100_000].map(|len| {
+        let steps = chain_steps(heap, m, kind, order, len);
+        // Going round until nothing changes would take `len` steps a link.
+        assert!(steps.iter().all(|it| (len..=6 * len).contains(it)), "{steps:?}, {kind:?}, {order:?}");
+        steps
+    });
+    // How many links are found before their keys varies with the workers' timing, so the ratio does a little.
+    let tenfold = short.iter().zip(long).all(|(short, long)| (4 * short..=25 * short).contains(&long));
+    assert!(tenfold, "{short:?} and {long:?} steps, {kind:?}, {order:?}");
 }
 
 #[test]
 fn case_18_ephemeron_chains_take_linear_time() {
-    let cases = [(Scavenge, 10_000), (Mark, 10_000), (Full, 10_000), (Mark, 100_000)];
-    for ((kind, len), order) in cases.into_iter().flat_map(|case| [0, 1, 2].map(|order| (case, order))) {
-        let config = unhurried().nursery(16 * MIB).tenure_age(14).threads(1 + order);
-        // The long chains take many slices.
-        with_heap(if len > 10_000 { config.pause_target(SHORTEST_PAUSE) } else { config }, |heap, m| {
-            let mut links: Vec<_> = (0..len).collect();
-            match order {
-                1 => links.reverse(),
-                2 => fastrand::Rng::with_seed(18).shuffle(&mut links),
-                _ => {}
-            }
-            let keys: Vec<_> = (0..=len).map(|index| m.alloc(index).unwrap()).collect();
-            let link = |index: usize| Ephemeron::new(m, keys[links[index]], keys[links[index] + 1]).map(Some);
-            let chain: Result<_, AllocError> = m.alloc_array_from_fn(len, link);
-            let (chain, first) = (m.root(chain.unwrap()), m.root(keys[0]));
-            if kind == Mark {
-                m.collect(Full);
-            }
-            let values = |m: &mut Mutator| -> Vec<_> {
-                m.collect(kind);
-                // The same bound for both lengths. Going round until nothing changes would take `len` steps a link.
-                let steps = last(heap).reference_steps;
-                assert!((len..=6 * len).contains(&steps), "{steps} steps, {kind:?}, order {order}");
-                chain.get(m).iter().filter_map(|it| it.get(m).unwrap().value(m)).map(|it| *it - 1).collect()
-            };
-            assert!(values(m) == links, "{kind:?}, order {order}");
-            drop(first);
-            assert_eq!(values(m).len(), 0, "{kind:?}, order {order}");
-            assert_eq!(heap.stats().references.ephemeron_stats.cleared, len as u64);
-        });
+    // A chain must stay young for a scavenge to clear it.
+    let base = unhurried().max_heap(256 * MIB).nursery(128 * MIB).tenure_age(14).promote_in_place(false);
+    for (index, order) in ORDERS.into_iter().enumerate() {
+        for kind in KINDS {
+            let config = base.clone().threads(1 + index);
+            // So that a chain takes many slices.
+            let config = if kind == Mark { config.pause_target(SHORTEST_PAUSE) } else { config };
+            with_heap(config, |heap, m| compare_chains(heap, m, kind, order));
+        }
     }
+}
+
+#[test]
+fn case_18_ephemeron_chains_take_linear_time_under_default_settings() {
+    in_empty_and_large_heaps(defaults(), |heap, m| {
+        for order in ORDERS {
+            [Mark, Full].into_iter().for_each(|kind| compare_chains(heap, m, kind, order));
+        }
+    });
 }
