@@ -418,28 +418,74 @@ fn survivors_that_keep_surviving_are_tenured_at_once() {
 
 #[test]
 fn no_core_is_idle() {
-    with_heap(unhurried().threads(2), |heap, m| {
-        let (table, done) = (Table::old(m, 50_000, 24), AtomicBool::new(false));
-        let cores = std::thread::available_parallelism().unwrap().get() as u64;
-        let work = |m: &mut Mutator, thread| {
-            if thread == 0 {
-                // Every core has a mutator, so the mark must end on their time.
-                m.start_mark();
-                while heap.stats().marks == 0 {
+    use std::sync::atomic::AtomicU64;
+    use std::time::Instant;
+
+    let case = |heap: &Heap, m: &mut Mutator| {
+        let (spans, table) = (Spans::record(|| 0), Table::old(m, 400_000, 24));
+        let (cores, done) = (num_cpus::get().max(2), AtomicBool::new(false));
+        let laps: Vec<_> = (1..cores).map(|_| AtomicU64::new(0)).collect();
+        // The marker's slices in a running mark, while every other mutator is known to be out of its safepoint.
+        let watch = |m: &mut Mutator| {
+            let started = Instant::now();
+            m.start_mark();
+            for laps in &laps {
+                let seen = laps.load(Ordering::Acquire);
+                while laps.load(Ordering::Acquire) < seen + 2 {
+                    m.safepoint();
+                }
+            }
+            let (marking, _) = (heap.stats().marking, spans.take());
+            // Asleep in the heap, this thread counts as busy, and leaves a core that the marker could take.
+            std::thread::sleep(Duration::from_millis(50));
+            let slices = spans.take().iter().filter(|span| span.is_background_slice()).count();
+            // The marker may rightly take over a mark that has stood still for long.
+            (marking && started.elapsed() < Duration::from_millis(400)).then_some(slices)
+        };
+        let drive = |m: &mut Mutator| {
+            loop {
+                let slices = watch(m);
+                // It may have found a core free just before, and begun one.
+                assert!(slices.is_none_or(|slices| slices <= 1), "the marker ran {slices:?} slices");
+                // Allocation pays for the mark.
+                while heap.stats().marking {
                     churn(m, 64 * KIB);
                 }
-                // Whether a stopped mutator joins one pause in time is up to the scheduler.
-                while last(heap).workers < 2 {
-                    m.collect(Full);
+                if slices.is_some() {
+                    break;
                 }
-                done.store(true, Ordering::Relaxed);
             }
-            while !done.load(Ordering::Relaxed) {
-                m.safepoint();
+            // Whether a stopped mutator joins one pause in time is up to the scheduler.
+            while last(heap).workers < 2 {
+                m.collect(Full);
             }
         };
-        m.blocking(|| on_threads(heap, cores.max(2), work));
+        m.blocking(|| {
+            std::thread::scope(|threads| {
+                for laps in &laps {
+                    let spin = |m: &mut Mutator| {
+                        while !done.load(Ordering::Relaxed) {
+                            m.safepoint();
+                            laps.fetch_add(1, Ordering::Release);
+                        }
+                    };
+                    threads.spawn(move || heap.enter(spin));
+                }
+                let driven = threads.spawn(|| heap.enter(drive)).join();
+                done.store(true, Ordering::Relaxed);
+                driven.unwrap();
+            });
+        });
+        // With the cores free, the marker does it all.
+        finish_cycle(m);
+        spans.take();
+        m.start_mark();
+        m.blocking(|| wait_until(|| !heap.stats().marking));
+        assert!(spans.take().iter().any(Span::is_background_slice));
         table.check(m);
+    };
+    passes_in_subprocess("meeting::no_core_is_idle", || {
+        with_heap(unhurried().max_heap(128 * MIB).threads(2).verify(false), case);
     });
 }
 
