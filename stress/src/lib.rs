@@ -4,6 +4,7 @@
 //! 2. In each round, every `actor` runs random operations on a new thread, and keeps its part of the `model`.
 //!    Only an object's maker stores to it, unless the object is *raced*. So the model needs no lock, which
 //!    would hide the collector's own races.
+//!    With default settings, one more thread churns checked data, and the policy starts the collections.
 //! 3. Between rounds, `check` compares all that can be reached with the model. Often it first collects until
 //!    nothing changes, and then the heap must hold exactly what the model says is alive.
 //!
@@ -26,5 +27,5 @@ mod check;
 
 mod run;
 
-pub use plan::{Injection, Plan, least_period};
+pub use plan::{Injection, Plan, SANITIZED, Style, least_period};
 pub use run::{Counts, run};

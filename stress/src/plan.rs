@@ -11,6 +11,21 @@ use fastrand::Rng;
 const K: usize = 1 << 10;
 const M: usize = 1 << 20;
 
+/// Built by `scripts/sanitize`, which makes everything dozens of times slower.
+pub const SANITIZED: bool = option_env!("TESTS_ARE_SANITIZED").is_some();
+
+/// Who makes the collector's decisions, and in how large a heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// Random settings in a small heap, and threads that often ask for collections.
+    Tuned,
+    /// The nursery, the regions, the tenure age and the pause target are left alone, and no actor asks for a
+    /// collection.
+    Defaults,
+    /// The same, with hundreds of MiB alive.
+    Large,
+}
+
 /// A fault that fails one in `one_in` of these `calls`, counted from the start of each round.
 #[derive(Clone, Debug)]
 #[expect(missing_docs)]
@@ -25,11 +40,17 @@ pub struct Injection {
 pub struct Plan {
     /// Where the random numbers start.
     pub seed: u64,
+    /// It follows from the seed's last three bits, so any eight seeds in a row have every style.
+    pub style: Style,
+    /// Bytes of long-lived data that a thread of its own keeps replacing.
+    pub churned: usize,
+    /// Bytes that this thread allocates in each round.
+    pub turnover: usize,
     /// The heap's settings, apart from the two sizes below.
     pub config: Config,
     /// The heap's limit.
     pub max_heap: usize,
-    /// The size of its regions.
+    /// The size of its regions, which only a tuned plan sets.
     pub region_size: usize,
     /// Unless it is plain, only the raw API is used.
     pub tagging: Tagging,
@@ -69,6 +90,54 @@ impl Plan {
     /// The plan of a seed.
     pub fn new(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(crate::id::mix(seed));
+        let tuned = Self::tuned(seed, rng);
+        match seed % 8 {
+            2 | 6 => tuned.with_defaults(rng),
+            4 => tuned.with_defaults(rng).enlarged(rng),
+            _ => tuned,
+        }
+    }
+
+    fn with_defaults(self, rng: &mut Rng) -> Self {
+        let max_heap = one_of(rng, if SANITIZED { &[16, 24, 32] } else { &[16, 32, 64, 128] }) * M;
+        let mut config = Config::default().ignore_env().verify(max_heap <= 32 * M && rng.bool());
+        if rng.bool() {
+            config = config.threads(one_of(rng, &[1, 4, 8])).concurrent(rng.bool());
+        }
+        let (churned, region_size) = (max_heap / one_of(rng, &[3, 4, 8]), default_region_size(max_heap));
+        Self {
+            style: Style::Defaults,
+            churned,
+            turnover: max_heap / 2,
+            config,
+            max_heap,
+            region_size,
+            ..self
+        }
+    }
+
+    fn enlarged(mut self, rng: &mut Rng) -> Self {
+        let churned = rng.usize(200..=320) * M / if SANITIZED { 8 } else { 1 };
+        // From a limit that presses on the policy to one that it never comes near.
+        let max_heap = (churned * one_of(rng, &[3, 4, 8]) / 2).next_multiple_of(M);
+        // The others come once for each object or store.
+        self.delays.retain(|&(step, _)| least_period(step) == 2);
+        Self {
+            style: Style::Large,
+            churned,
+            turnover: churned,
+            config: self.config.verify(false),
+            max_heap,
+            region_size: default_region_size(max_heap),
+            rounds: self.rounds.min(4),
+            // So that the actors go on for as long as the churn does.
+            fuel: 4 * self.fuel,
+            round_time: 2 * self.round_time,
+            ..self
+        }
+    }
+
+    fn tuned(seed: u64, rng: &mut Rng) -> Self {
         let max_heap = one_of(rng, &[4, 4, 5, 6, 8, 8, 12, 16, 24, 48]) * M;
         let region_size = one_of(rng, &[32, 32, 32, 64, 128, 256]) * K;
         let (tag, ignored) = match one_in(rng, 4) {
@@ -78,6 +147,9 @@ impl Plan {
         let (faulty, slow) = (!one_in(rng, 3), rng.bool());
         Self {
             seed,
+            style: Style::Tuned,
+            churned: 0,
+            turnover: 0,
             config: config(rng, max_heap, region_size),
             max_heap,
             region_size,
@@ -92,6 +164,11 @@ impl Plan {
             listener: one_in(rng, 3),
         }
     }
+}
+
+/// As `docs/settings.md` gives it.
+fn default_region_size(max_heap: usize) -> usize {
+    (1 << (max_heap / 256).ilog2()).clamp(32 * K, 256 * K)
 }
 
 fn config(rng: &mut Rng, max_heap: usize, region_size: usize) -> Config {

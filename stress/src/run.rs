@@ -9,23 +9,23 @@ use std::time::Duration;
 
 use coppice_gc::hooks::{Fault, Hooks, RarePath, Step};
 use coppice_gc::raw::{RawHeap, RawMutator};
+use coppice_gc::stats::HeapStats;
 use coppice_gc::{CollectionKind, InternTable, Mutex};
 use fastrand::Rng;
 
 use crate::actor::{Actor, OPERATIONS, Roots, Stage, choose_weights};
 use crate::check::Checker;
-use crate::heap::{Layouts, Ledger, safe};
+use crate::heap::{Churn, Layouts, Ledger, safe};
 use crate::id::Kind;
 use crate::model::{Model, count_off};
-use crate::plan::{Injection, Plan, one_in};
+use crate::plan::{Injection, Plan, SANITIZED, Style, one_in};
 
 /// How often each thing happened, by group and name.
 pub type Counts = BTreeMap<String, BTreeMap<String, u64>>;
 
 /// Time is counted in ticks, so that a process that was suspended is not taken for one that hangs.
 const TICK: Duration = Duration::from_millis(100);
-/// `scripts/sanitize` makes everything dozens of times slower.
-const PATIENCE_TICKS: u32 = if option_env!("TESTS_ARE_SANITIZED").is_some() { 12_000 } else { 600 };
+const PATIENCE_TICKS: u32 = if SANITIZED { 12_000 } else { 600 };
 
 /// Runs a plan on the calling thread and those that it starts.
 ///
@@ -59,7 +59,10 @@ fn run_watched(plan: &Plan, progress: &AtomicU64) -> Counts {
     let (hooks, ledger) = (Hooks::new(plan.seed), &*Box::leak(Box::<Ledger>::default()));
     hooks.install();
     plan.delays.iter().for_each(|&(step, one_in)| hooks.delay(step, one_in));
-    let config = plan.config.clone().max_heap(plan.max_heap).region_size(plan.region_size);
+    let mut config = plan.config.clone().max_heap(plan.max_heap);
+    if plan.style == Style::Tuned {
+        config = config.region_size(plan.region_size);
+    }
     let heap = RawHeap::with_tagging(config, plan.tagging).expect("the settings are sound");
     let (listener, heard) = mpsc::channel();
     if plan.listener {
@@ -76,15 +79,16 @@ fn run_watched(plan: &Plan, progress: &AtomicU64) -> Counts {
         queues: Vec::new(),
         symbols: InternTable::new(),
         lock: Mutex::new(()),
-        weights: choose_weights(&mut rng),
+        weights: choose_weights(&mut rng, plan.style),
         runs: OPERATIONS.iter().map(|_| AtomicU64::new(0)).collect(),
         progress,
     };
-    let mut run = Run { stage, model: Model::default(), roots: Vec::new(), rng, counts: Counts::new() };
+    let mut run =
+        Run { stage, model: Model::default(), roots: Vec::new(), churn: None, rng, counts: Counts::new() };
     heap.enter(|m| run.set_up(m));
     run.play();
 
-    let Run { stage, mut model, roots, mut counts, .. } = run;
+    let Run { stage, mut model, roots, churn, mut counts, .. } = run;
     for ((name, ..), runs) in OPERATIONS.iter().zip(&stage.runs) {
         add(&mut counts, "operations", name, runs.load(Relaxed));
     }
@@ -99,8 +103,9 @@ fn run_watched(plan: &Plan, progress: &AtomicU64) -> Counts {
     }
     // The heap goes with its roots still there, and perhaps in the middle of a mark.
     let Stage { boards, queues, .. } = stage;
+    let churned = churn.map(Churn::into_root);
     drop(heap);
-    drop((boards, queues, roots, ledger.take_finalized()));
+    drop((boards, queues, roots, churned, ledger.take_finalized()));
     ledger.take_dropped().into_iter().for_each(|id| count_off(&mut model.undropped, id, "a drop"));
     assert!(model.undropped.is_empty(), "{:?} outlived the heap", model.undropped.keys().next());
     let mut heard: Vec<_> = heard.try_iter().collect();
@@ -124,6 +129,7 @@ struct Run<'h> {
     stage: Stage<'h>,
     model: Model,
     roots: Vec<Roots>,
+    churn: Option<Churn<'h>>,
     rng: Rng,
     counts: Counts,
 }
@@ -145,42 +151,71 @@ impl Run<'_> {
         let boards = kinds.iter().map(|&(kind, len)| actor.create_root(m, kind, len, true)).collect();
         let queues = (0..2).map(|_| actor.create_root(m, Kind::Queue, 0, false)).collect();
         (self.stage.boards, self.stage.queues) = (boards, queues);
+        let Stage { heap, progress, .. } = self.stage;
+        self.churn =
+            (plan.churned != 0).then(|| Churn::new(heap, m, plan.churned, self.rng.fork(), progress));
     }
 
     fn play(&mut self) {
-        let Stage { plan, heap, hooks, .. } = self.stage;
+        let Stage { plan, heap, hooks, progress, .. } = self.stage;
         let mut crowded = false;
         for round in 1..=plan.rounds {
             for Injection { fault, calls, one_in } in &plan.faults {
                 hooks.inject(*fault, calls.clone(), *one_in);
             }
+            let before = heap.stats();
             thread::scope(|threads| {
+                if let Some(churn) = &mut self.churn {
+                    threads.spawn(move || {
+                        hooks.install();
+                        heap.enter(|m| churn.run(m, plan.turnover, progress));
+                    });
+                }
                 for (index, (roots, shard)) in self.roots.iter_mut().zip(&mut self.model.shards).enumerate() {
                     let actor = Actor::new(&self.stage, index, self.rng.fork(), roots, shard);
                     threads.spawn(move || actor.run(crowded));
                 }
             });
+            self.count_unasked(&before, &heap.stats());
             // The checks need memory.
             [Fault::Map, Fault::Commit].into_iter().for_each(|fault| hooks.inject(fault, 0..0, 0));
             let last = round == plan.rounds;
+            // A full collection would do the policy's work for it.
+            let may_collect = last || plan.style == Style::Tuned;
             crowded = heap.enter(|m| {
-                if one_in(&mut self.rng, 8) {
+                if may_collect && plan.style != Style::Large && one_in(&mut self.rng, 8) {
                     self.run_out_of_memory(m);
                 }
-                let settle = last || one_in(&mut self.rng, 3);
+                let settle = last || (may_collect && one_in(&mut self.rng, 3));
                 let bytes = self.check(m, settle);
                 if last && self.rng.bool() {
                     m.start_mark();
                 }
-                bytes > plan.max_heap / 2
+                bytes > (plan.max_heap - plan.churned) / 2
             });
+        }
+    }
+
+    /// What the policy did by itself in a round.
+    fn count_unasked(&mut self, before: &HeapStats, after: &HeapStats) {
+        let unasked = self.stage.plan.style != Style::Tuned;
+        let grown = |count: fn(&HeapStats) -> u64| count(after) - count(before);
+        for (name, count) in [
+            ("unasked scavenges", grown(|it| it.scavenges)),
+            ("unasked partial collections", grown(|it| it.partials)),
+            ("unasked marks", grown(|it| it.marks)),
+            ("MiB tenured by copying", grown(|it| it.scavenger.tenure_aggregate_bytes >> 20)),
+            ("MiB promoted in place", grown(|it| it.scavenger.promoted_in_place_bytes >> 20)),
+            ("rounds in a large heap", (after.used >= if SANITIZED { 24 << 20 } else { 192 << 20 }).into()),
+        ] {
+            add(&mut self.counts, "default settings", name, if unasked { count } else { 0 });
         }
     }
 
     /// Returns the bytes that could be reached.
     fn check(&mut self, m: &mut RawMutator, settle: bool) -> usize {
-        let Self { stage, model, roots, rng, counts } = self;
-        let checked = Checker { stage, model, roots, rng }.check(m, settle);
+        let Self { stage, model, roots, churn, rng, counts } = self;
+        let checked = Checker { stage, model, roots, churn: churn.as_ref(), rng }.check(m, settle);
         add(counts, "checks", "comparisons with the model", 1);
         add(counts, "checks", "comparisons that also found nothing dead", checked.exact.into());
         add(counts, "checks", "objects compared", checked.objects as u64);

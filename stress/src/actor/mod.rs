@@ -20,7 +20,7 @@ use fastrand::Rng;
 use crate::heap::{Cx, Hold, Layouts, Ledger, Noise, WeakHold};
 use crate::id::{Id, Kind};
 use crate::model::Shard;
-use crate::plan::{Plan, one_of, scaled};
+use crate::plan::{Plan, Style, one_of, scaled};
 
 /// What all actors share.
 pub struct Stage<'h> {
@@ -133,10 +133,19 @@ operations! {
     inspect: 2,
 }
 
-pub fn choose_weights(rng: &mut Rng) -> Vec<usize> {
+pub fn choose_weights(rng: &mut Rng, style: Style) -> Vec<usize> {
+    let is_left_out = |name: &str| match name {
+        "scavenge" | "collect_partially" | "start_mark" | "mark" | "collect_fully" => style != Style::Tuned,
+        // These would leave the policy no choice.
+        "exhaust_memory" | "change_soft_limit" => style != Style::Tuned,
+        // One would take a whole round.
+        "inspect" => style == Style::Large,
+        _ => false,
+    };
     // Without the first there would be no objects.
     let factor = |index: usize| one_of(rng, &[0, 1, 1, 1, 4][usize::from(index == 0)..]);
-    (0..).map(factor).zip(OPERATIONS).map(|(factor, (_, weight, _))| factor * weight).collect()
+    let weights = OPERATIONS.iter().map(|&(name, weight, _)| if is_left_out(name) { 0 } else { weight });
+    (0..).map(factor).zip(weights).map(|(factor, weight)| factor * weight).collect()
 }
 
 impl<'a> Actor<'a> {

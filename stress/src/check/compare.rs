@@ -15,9 +15,9 @@ use crate::model::Model;
 #[derive(Default)]
 pub struct Survey {
     pub objects: HashMap<Id, ObjectRef>,
-    /// Inner objects and interned strings.
+    /// Inner objects, interned strings and churned data.
     pub others: Vec<ObjectRef>,
-    /// Roughly.
+    /// Roughly, and without the churned data.
     pub bytes: usize,
     /// References, maps and, as `None`, weak roots that have lost an object since the last check.
     pub cleared: Vec<(Option<Id>, Id)>,
@@ -28,7 +28,8 @@ pub struct Survey {
 impl Checker<'_> {
     /// Also brings the model up to date with what has been cleared, and with who won each race.
     pub(super) fn survey(&mut self, cx: Cx<'_>, resurrected: &[Hold]) -> Survey {
-        let mut survey = Survey::default();
+        let others = self.churn.map_or(Vec::new(), |churn| churn.check(cx.raw));
+        let mut survey = Survey { others, ..Survey::default() };
         let mut stack: Vec<_> = self.strong_roots().chain(resurrected).map(|hold| hold.get(cx)).collect();
         for roots in &mut *self.roots {
             roots.weak.retain(|weak| {

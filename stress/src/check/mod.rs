@@ -9,7 +9,7 @@ use coppice_gc::raw::RawMutator;
 use fastrand::Rng;
 
 use crate::actor::{Roots, Stage};
-use crate::heap::{Cx, Hold};
+use crate::heap::{Churn, Cx, Hold};
 use crate::id::Id;
 use crate::model::{Model, Reach, count_off};
 use compare::Survey;
@@ -18,6 +18,7 @@ pub struct Checker<'a> {
     pub stage: &'a Stage<'a>,
     pub model: &'a mut Model,
     pub roots: &'a mut [Roots],
+    pub churn: Option<&'a Churn<'a>>,
     pub rng: &'a mut Rng,
 }
 

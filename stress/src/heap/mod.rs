@@ -1,6 +1,7 @@
 //! The test's objects and roots, behind one interface for the safe and the raw API. Every object that is
 //! reached through it has had its id checked.
 
+mod churn;
 mod create;
 mod hold;
 mod layout;
@@ -9,6 +10,7 @@ mod object;
 mod slots;
 mod weak;
 
+pub use churn::Churn;
 pub use create::{Placement, Recipe};
 pub use hold::{Hold, Noise};
 pub use layout::{Layouts, size_of_object};

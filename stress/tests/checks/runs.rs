@@ -3,7 +3,7 @@
 use std::process::{Command, Output};
 
 use coppice_gc::hooks::{Fault, Step};
-use coppice_stress::{Injection, Plan};
+use coppice_stress::{Injection, Plan, Style};
 
 fn stress(arguments: &str) -> (Output, String) {
     let output = Command::new(env!("CARGO_BIN_EXE_stress")).args(arguments.split(' ')).output().unwrap();
@@ -13,13 +13,29 @@ fn stress(arguments: &str) -> (Output, String) {
 
 #[test]
 fn a_short_run_finds_no_fault() {
-    let (output, text) = stress("--seed 10 --seeds 5 --seconds 600 --allow-unreached");
+    let (output, text) = stress("--seed 9 --seeds 5 --seconds 600 --allow-unreached");
     assert!(output.status.success() && text.contains("no fault in 5 seeds"), "{text}");
+    let styles: Vec<_> = (9..14).map(|seed| Plan::new(seed).style).collect();
+    assert!([Style::Tuned, Style::Defaults, Style::Large].iter().all(|style| styles.contains(style)));
+}
+
+#[test]
+fn the_policy_collects_a_large_heap_unasked() {
+    // More is replaced than the limit has room for, so any policy must mark. A fault could force it to.
+    let plan = Plan::new(4);
+    let plan = Plan { faults: Vec::new(), max_heap: 2 * plan.churned, rounds: 3, ..plan };
+    let counts = &coppice_stress::run(&plan)["default settings"];
+    assert_eq!(counts["rounds in a large heap"], plan.rounds as u64);
+    assert!(counts["unasked marks"] > 0 && counts["unasked partial collections"] > 0, "{counts:?}");
+    let promoted = counts["MiB tenured by copying"] + counts["MiB promoted in place"];
+    assert!(promoted > 0, "{counts:?}");
 }
 
 #[test]
 fn a_run_that_leaves_a_path_unreached_fails() {
-    let is_plain = |plan: Plan| plan.faults.is_empty() && plan.delays.is_empty() && plan.rounds == 3;
+    let is_plain = |plan: Plan| {
+        plan.style == Style::Tuned && plan.faults.is_empty() && plan.delays.is_empty() && plan.rounds == 3
+    };
     let seed = (7..).find(|&seed| is_plain(Plan::new(seed))).unwrap();
     let (output, text) = stress(&format!("--seed {seed} --seeds 1"));
     let unreached = text.split_once("these never ran").unwrap_or_else(|| panic!("{text}")).1;
