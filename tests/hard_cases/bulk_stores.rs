@@ -7,46 +7,50 @@ use coppice_gc::{Field, Gc, Heap, Mutator, Root};
 
 use crate::common::*;
 use crate::counted::{Counted, fields, scanned_in};
-use crate::{in_empty_and_large_heaps, in_every_heap, with_heap};
+use crate::{in_default_heaps, in_empty_and_large_heaps, with_heap};
 
-#[test]
-fn case_08_bulk_stores_of_young_objects_match_a_model() {
-    in_every_heap(config().tenure_age(1), |_, m, seed| {
-        for len in [100, 1000, 10_000] {
-            let root = m.root(m.alloc_array::<Field<u64>>(len).unwrap());
-            let (mut model, mut rng) = (vec![None; len], fastrand::Rng::with_seed(seed));
-            let mut stored = Vec::new();
-            m.collect(Full);
-            for step in 0..120_u64 {
-                let (array, count) = (root.get(m), rng.usize(..len / 2));
-                let from = rng.usize(..len - count);
-                // Within `count` of each other, on either side, so that a copy overlaps itself.
-                let to = rng.usize(from.saturating_sub(count)..=(from + count).min(len - count));
-                if rng.bool() {
-                    Field::copy(m, &array[from..from + count], &array[to..to + count]);
-                    model.copy_within(from..from + count, to);
-                } else {
-                    let value = (step % 4 != 0).then_some(step);
-                    let object = value.map(|value| m.alloc(value).unwrap());
-                    Field::fill(m, &array[to..to + count], object);
-                    model[to..to + count].fill(value);
-                    stored.extend(object.map(|object| (value, m.weak_root(object))));
-                }
-                let kind = KINDS[step as usize % 40 / 10];
-                match step % 10 {
-                    5 if kind == Scavenge => m.start_mark(),
-                    9 => m.collect(kind),
-                    _ => continue,
-                }
-                assert!(root.get(m).iter().map(|it| it.get(m).map(|it| *it)).eq(model.iter().copied()));
-                if matches!(kind, Mark | Full) {
-                    let held: HashSet<_> = model.iter().collect();
-                    for (value, weak) in &stored {
-                        assert_eq!(weak.is_cleared(), !held.contains(value), "{value:?} after a {kind:?}");
-                    }
+fn store_young_objects(m: &mut Mutator, seed: u64) {
+    for len in [100, 1000, 10_000] {
+        let root = m.root(m.alloc_array::<Field<u64>>(len).unwrap());
+        let (mut model, mut rng) = (vec![None; len], fastrand::Rng::with_seed(seed));
+        let mut stored = Vec::new();
+        m.collect(Full);
+        for step in 0..120_u64 {
+            let (array, count) = (root.get(m), rng.usize(..len / 2));
+            let from = rng.usize(..len - count);
+            // Within `count` of each other, on either side, so that a copy overlaps itself.
+            let to = rng.usize(from.saturating_sub(count)..=(from + count).min(len - count));
+            if rng.bool() {
+                Field::copy(m, &array[from..from + count], &array[to..to + count]);
+                model.copy_within(from..from + count, to);
+            } else {
+                let value = (step % 4 != 0).then_some(step);
+                let object = value.map(|value| m.alloc(value).unwrap());
+                Field::fill(m, &array[to..to + count], object);
+                model[to..to + count].fill(value);
+                stored.extend(object.map(|object| (value, m.weak_root(object))));
+            }
+            let kind = KINDS[step as usize % 40 / 10];
+            match step % 10 {
+                5 if kind == Scavenge => m.start_mark(),
+                9 => m.collect(kind),
+                _ => continue,
+            }
+            assert!(root.get(m).iter().map(|it| it.get(m).map(|it| *it)).eq(model.iter().copied()));
+            if matches!(kind, Mark | Full) {
+                let held: HashSet<_> = model.iter().collect();
+                for (value, weak) in &stored {
+                    assert_eq!(weak.is_cleared(), !held.contains(value), "{value:?} after a {kind:?}");
                 }
             }
         }
+    }
+}
+
+#[test]
+fn case_08_bulk_stores_of_young_objects_match_a_model() {
+    each_config(config().tenure_age(1), |config, seed| {
+        with_heap(config, |_, m| store_young_objects(m, seed))
     });
 }
 
@@ -100,15 +104,14 @@ fn move_behind_the_marker(heap: &Heap, m: &mut Mutator, len: usize) {
     assert_eq!(heap.stats().live, before - pairs.len() * len / 2 * 16);
 }
 
+/// Short runs are logged slot by slot, and long ones as a span.
+fn move_short_and_long_runs(heap: &Heap, m: &mut Mutator) {
+    [50, 4000].into_iter().for_each(|len| move_behind_the_marker(heap, m, len));
+}
+
 #[test]
 fn case_08_bulk_stores_during_a_mark_keep_what_they_move_to_a_scanned_holder() {
-    // Short runs are logged slot by slot, and long ones as a span.
-    let case = |heap: &Heap, m: &mut Mutator| {
-        [50, 4000].into_iter().for_each(|len| move_behind_the_marker(heap, m, len));
-    };
-    with_heap(serial(), case);
-    // This thread must do the marking, to know how far it has got.
-    in_empty_and_large_heaps(defaults().concurrent(false).threads(1), case);
+    with_heap(serial(), move_short_and_long_runs);
 }
 
 #[test]
@@ -129,4 +132,11 @@ fn case_08_bulk_stores_during_a_mark_keep_what_they_move_to_a_new_holder() {
             assert_eq!(heap.stats().live, len / 2 * 64 + (16 + 8 * len) + (16 + 4 * len));
         });
     }
+}
+
+#[test]
+fn case_08_bulk_stores_lose_nothing_under_default_settings() {
+    in_default_heaps(|_, m| store_young_objects(m, 8));
+    // This thread must do the marking, to know how far it has got.
+    in_empty_and_large_heaps(defaults().concurrent(false).threads(1), move_short_and_long_runs);
 }
