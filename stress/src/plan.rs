@@ -122,6 +122,8 @@ impl Plan {
         let max_heap = (churned * one_of(rng, &[3, 4, 8]) / 2).next_multiple_of(M);
         // The others come once for each object or store.
         self.delays.retain(|&(step, _)| least_period(step) == 2);
+        // Each refusal costs a full collection, which would leave the policy nothing to do.
+        self.faults.retain(|injection| !matches!(injection.fault, Fault::Commit));
         Self {
             style: Style::Large,
             churned,
