@@ -100,7 +100,9 @@ impl Plan {
 
     fn with_defaults(self, rng: &mut Rng) -> Self {
         let max_heap = one_of(rng, if SANITIZED { &[16, 24, 32] } else { &[16, 32, 64, 128] }) * M;
-        let mut config = Config::default().ignore_env().verify(max_heap <= 32 * M && rng.bool());
+        // The churn has no deadline, and under ThreadSanitizer the verifier would stretch it to minutes.
+        let verify = max_heap <= 32 * M && rng.bool() && !SANITIZED;
+        let mut config = Config::default().ignore_env().verify(verify);
         if rng.bool() {
             config = config.threads(one_of(rng, &[1, 4, 8])).concurrent(rng.bool());
         }
