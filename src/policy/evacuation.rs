@@ -4,7 +4,7 @@
 //! holes. It is evacuated if that is cheaper, or if the heap needs whole regions to get under its target.
 
 use super::costs::average;
-use super::{HeapView, Policy};
+use super::{HeapView, Policy, Young};
 use crate::stats::CompactGroupStats;
 
 /// From this live share on, a region costs seven bytes of copying for each byte freed, and is never evacuated.
@@ -99,12 +99,12 @@ impl Policy {
     }
 
     /// The indices of the candidates that free the most for their work, as many as fit the pause and the free
-    /// space. Never none, so that evacuation ends. The nursery is expected to be `young_work`.
+    /// space. Never none, so that evacuation ends.
     pub fn choose_collection_set(
         &self,
         heap: &HeapView,
         candidates: &[Candidate],
-        young_work: usize,
+        young: Young,
     ) -> Vec<usize> {
         let density = self.mark_density().max(self.nursery.density());
         let measure = |candidate: &Candidate| {
@@ -118,9 +118,9 @@ impl Policy {
 
         let capacity = self.planned_pause() * self.lengthening(heap) / self.costs.evacuate.nanos();
         // However slow the nursery is, old regions get their half.
-        let mut work_left = (capacity - young_work as f64).max(capacity / 2.0);
-        // Half of the free space is left for the nursery's survivors, and for each group's last region.
-        let free = self.sizing.free(heap) + heap.holes / 2;
+        let mut work_left = (capacity - self.expected_work(young) as f64).max(capacity / 2.0);
+        // Young survivors come first. Half of the rest is left for error, and for each group's last region.
+        let free = (self.sizing.free(heap) + heap.holes / 2).saturating_sub(self.expected_survivors(young));
         let mut room = free as f64 / 2.0;
         let fitting = ranked.iter().take_while(|&&(index, (_, work))| {
             work_left -= work;

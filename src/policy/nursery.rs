@@ -41,8 +41,10 @@ const SURVIVOR_SHARE: f64 = 0.6;
 const SURVIVOR_SHARE_OF_PARTIAL: f64 = 0.25;
 /// A probe may take this share of the pause target. It needs no margin, but a copy may follow it.
 const PROBE_SHARE: f64 = 0.5;
-/// The work in a byte of ordinary small objects, which have four words. A nursery is taken to be no lighter.
+/// The work in a byte of ordinary small objects, which have four words, and the nanoseconds that copying it takes.
+/// A program may turn to those at any time.
 const SMALL_DENSITY: f64 = 1.0 / 32.0 + 1.0 / 128.0;
+const SMALL_COPY_COST: f64 = 0.5;
 /// A nursery of fewer regions says nothing about the program, and promoting it would waste much of its last.
 const LEAST_REGIONS: usize = 4;
 /// Fewer bytes of survivors do not show what they are like.
@@ -166,7 +168,7 @@ impl Policy {
 
     /// The largest nursery that could not pass the pause target, even if it all survived.
     fn harmless_size(&self) -> f64 {
-        self.pause_target() / self.costs.copy.nanos() / self.nursery.density.max(SMALL_DENSITY)
+        self.pause_target() / (self.costs.copy.nanos() * self.nursery.density).max(SMALL_COPY_COST)
     }
 
     /// Returns the bytes and the log's work that bring on the next scavenge, and the bytes that it may copy.
@@ -237,11 +239,21 @@ impl Policy {
 
     /// Whether promoting `regions` bytes costs less than copying the `survivors` in them, which would pass the pause
     /// target by `overrun` nanoseconds.
-    fn is_promotion_cheaper(&self, survivors: &Traced, regions: usize, overrun: f64) -> bool {
-        let (price, live) = (self.growth_price(), survivors.bytes as f64);
+    fn is_promotion_cheaper(&self, survivors: usize, regions: usize, overrun: f64) -> bool {
+        let (price, live) = (self.growth_price(), survivors as f64);
         let copy = self.costs.copy.nanos() * self.nursery.density;
         let copying = live * (copy + self.tenuring.persistence * price) + OVERRUN_WEIGHT * overrun.max(0.0);
         regions as f64 * price + (regions as f64 - live).max(0.0) * copy < copying
+    }
+
+    /// Whether it is cheaper to promote all of such nurseries. What was flipped last time says nothing about that.
+    fn is_mostly_alive(&self, young: Young, survivors: &Traced) -> bool {
+        let flipped = self.tenuring.flipped;
+        self.is_promotion_cheaper(
+            survivors.bytes.saturating_sub(flipped),
+            young.bytes.saturating_sub(flipped),
+            0.0,
+        )
     }
 
     /// Whether `bytes` more of old space would leave a nursery under the ceiling.
@@ -281,18 +293,19 @@ impl Policy {
                 Duration::from_nanos((PROBE_SHARE * self.pause_target()).max(2.0 * expected) as u64),
             )
         };
-        let growth = if method == Method::Promote {
-            young.bytes
-        } else {
-            (young.bytes as f64 * nursery.survival) as usize
-        };
+        let growth = if method == Method::Promote { young.bytes } else { self.expected_survivors(young) };
         let start_mark = self.is_mark_due(heap, growth);
         // A mark's start has work of its own, and the candidates can wait for the next pause.
         ScavengePlan { method, start_mark, partial: !start_mark && self.is_partial_due(heap) }
     }
 
+    /// The bytes that are expected to survive.
+    pub(super) fn expected_survivors(&self, young: Young) -> usize {
+        (young.bytes as f64 * self.nursery.survival) as usize
+    }
+
     /// The work that copying the nursery is expected to be.
-    pub fn expected_work(&self, young: Young) -> usize {
+    pub(super) fn expected_work(&self, young: Young) -> usize {
         (young.bytes as f64 * self.nursery.work_per_byte) as usize
     }
 
@@ -322,11 +335,11 @@ impl Policy {
             true
         } else if copying <= self.planned_pause() {
             // A few survivors are copied even if they lie together, since most such are about to die.
-            !self.nursery.must_copy && self.is_promotion_cheaper(&survivors, young.bytes, 0.0)
+            !self.nursery.must_copy && self.is_mostly_alive(young, &survivors)
         } else {
             // With a fixed nursery the overrun would be no exception, and old space would fill with garbage.
             let is_exception = self.settings.nursery.is_none() && self.has_room_to_promote(heap, occupied);
-            self.is_promotion_cheaper(&survivors, occupied, if is_exception { overrun } else { 0.0 })
+            self.is_promotion_cheaper(survivors.bytes, occupied, if is_exception { overrun } else { 0.0 })
         };
         self.nursery.probed = !promote;
         promote
@@ -334,14 +347,13 @@ impl Policy {
 
     /// Takes in an exact result: the survivors were in regions of `occupied` bytes.
     fn observe_survivors(&mut self, young: Young, survivors: &Traced, occupied: usize) {
-        self.nursery.unmeasured = false;
+        self.nursery.unmeasured &= young.bytes == 0;
         if !self.is_substantial(young) {
             self.nursery.unseen = 0;
             return;
         }
-        let scattered = !self.is_promotion_cheaper(survivors, occupied, 0.0);
-        let promote_all =
-            self.settings.promote_in_place && self.is_promotion_cheaper(survivors, young.bytes, 0.0);
+        let scattered = !self.is_promotion_cheaper(survivors.bytes, occupied, 0.0);
+        let promote_all = self.settings.promote_in_place && self.is_mostly_alive(young, survivors);
         // At most a mark's worth of garbage is then promoted by mistake.
         let trust = (2 * self.nursery.trust.max(young.bytes)).min(self.sizing.headroom());
         let (nursery, work) = (&mut self.nursery, (survivors.work() + young.logged) as f64);

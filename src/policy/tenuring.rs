@@ -88,6 +88,9 @@ impl Policy {
         if before > NEGLIGIBLE * size {
             tenuring.persistence = (stats.aged_bytes() as f64 / before).min(1.0);
             tenuring.eager = if tenuring.persistence > FUTILE { EAGER_SCAVENGES } else { 0 };
+        } else if tenuring.persistence > FUTILE && tenuring.flipped as f64 > NEGLIGIBLE * size {
+            // This was a trial, and the next scavenge gives its result whether or not it flips.
+            tenuring.eager = 1;
         }
         if (tenuring.flipped as f64) < FLIPPED.0 * size {
             tenuring.age = (tenuring.age + 1).min(MAX_AGE);

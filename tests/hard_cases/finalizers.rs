@@ -102,7 +102,7 @@ fn case_12_finalizers_do_not_run_inside_one_another() {
 #[test]
 fn case_16_native_memory_triggers_collection() {
     let case = |heap: &Heap, m: &mut Mutator| {
-        let before = heap.stats().marks;
+        let before = heap.stats();
         let (mut held, mut most) = (std::collections::VecDeque::new(), 0);
         for index in 0..2000 {
             let (wrapper, buffer) = (m.alloc(0_u64).unwrap(), m.declare_external(MIB));
@@ -114,7 +114,10 @@ fn case_16_native_memory_triggers_collection() {
             m.safepoint();
             most = most.max(heap.stats().external);
         }
-        assert!(most < 256 * MIB && heap.stats().marks > before, "{} MiB", most / MIB);
+        let after = heap.stats();
+        assert!(most < 256 * MIB && after.scavenges > before.scavenges, "{} MiB", most / MIB);
+        // The policy may keep them young until they die, but then no mark is needed.
+        assert!(after.marks > before.marks || after.scavenger.flip_count > before.scavenger.flip_count);
         drop(held);
         m.collect(Full);
         m.run_finalizers();

@@ -29,10 +29,9 @@ fn soft_references_age_in_marks_and_full_collections_until_they_are_used() {
     for kind in [Mark, Full] {
         with_heap(serial().tenure_age(14), |heap, m| {
             let (unused, used) = (soft(m), soft(m));
-            (0..40).for_each(|_| m.collect(Scavenge));
+            [Scavenge, Partial].repeat(40).into_iter().for_each(|young| m.collect(young));
             let mut outlasted = 0;
             while !unused.get(m).is_cleared(m) {
-                m.collect(Partial);
                 m.collect(kind);
                 assert_eq!(used.get(m).get(m).as_deref(), Some(&1));
                 outlasted += 1;

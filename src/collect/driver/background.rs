@@ -72,7 +72,7 @@ impl Collector {
     }
 
     /// Whether a cycle, or giving its pages back, has waited too long for a free core or for allocation.
-    fn is_overdue(&self) -> bool {
+    pub(super) fn is_overdue(&self) -> bool {
         self.ask(|policy, heap| policy.is_overdue(heap))
     }
 

@@ -61,7 +61,9 @@ impl Collector {
             let (now, next_look) = (self.age(), &self.pacing.errands.next_look);
             if now.as_nanos() as u64 >= next_look.load(Ordering::Relaxed) {
                 next_look.store((now + TICK).as_nanos() as u64, Ordering::Relaxed);
-                self.request_errand();
+                if self.is_overdue() || self.find_errand(false, 1).is_some() {
+                    self.request_errand();
+                }
             }
         }
     }

@@ -245,8 +245,7 @@ impl Scavenge<'_, '_> {
             compact_group: self.compact_group(regions.info(region).birth()),
         };
         let described: Vec<_> = shortlist.iter().map(describe).collect();
-        let indices =
-            self.policy.choose_collection_set(&self.heap, &described, self.policy.expected_work(self.young));
+        let indices = self.policy.choose_collection_set(&self.heap, &described, self.young);
         let mut rest: Vec<_> = shortlist.into_iter().map(Some).collect();
         let chosen =
             indices.into_iter().filter_map(|index| Some((rest[index].take()?.region, described[index])));

@@ -350,7 +350,7 @@ impl Simulation {
         let candidate = Candidate { live: (valid * self.region) as usize, referrers: 0, compact_group: 0 };
         let shortlist =
             vec![candidate; ((bytes / self.region).ceil() as usize).min(128 * self.machine.cores)];
-        let chosen = self.policy.choose_collection_set(heap, &shortlist, self.policy.expected_work(young));
+        let chosen = self.policy.choose_collection_set(heap, &shortlist, young);
         self.old.evacuate(index, chosen.len() as f64 * self.region)
     }
 
