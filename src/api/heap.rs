@@ -75,8 +75,9 @@ impl Heap {
         self.0.on_collection(listener);
     }
 
-    /// Changes `COPPICE_SOFT_MAX_HEAP`, the size that the heap tries to stay under by collecting sooner. It
-    /// never causes an allocation to fail, and a value over the hard limit means the hard limit.
+    /// Changes `COPPICE_SOFT_MAX_HEAP`, the size that the heap tries to stay under by collecting sooner. A
+    /// heap that is larger starts a mark at once. It never causes an allocation to fail,
+    /// and a value over the hard limit means the hard limit.
     pub fn set_soft_max_heap(&self, bytes: usize) {
         self.0.set_soft_max_heap(bytes);
     }

@@ -35,8 +35,8 @@ builtin! {
 builtin! {
     /// Like [`Weak`], but it keeps its referent while memory lasts, as a cache would.
     ///
-    /// It ages by one in each collection of old space, and [`get`](Self::get) makes it young again. It gives
-    /// way at an age that falls from 32 to 0 as live data nears the heap's limit. All are cleared before
+    /// Those that were made or [read](Self::get) longest ago give way first: once old space has since grown by half
+    /// of the bytes under the heap's limit that are not alive, or after 32 marks at most. All are cleared before
     /// an allocation fails for lack of memory.
     Soft<T> = |name| TypeDescriptor::reference(name, Special::Soft)
 }

@@ -61,7 +61,8 @@ impl Config {
     }
 
     /// Fixes the size of both semi-spaces together, from 2 MiB to half of the hard limit, and at least four
-    /// regions. By default it adapts to the pause target.
+    /// regions. It is smaller only while the memory bound leaves no room. By default it adapts to the pause
+    /// target and to the number of threads.
     pub fn nursery(self, bytes: usize) -> Self {
         self.set(&table::NURSERY, Size(bytes))
     }
@@ -73,7 +74,7 @@ impl Config {
     }
 
     /// Sets the most workers in a pause, the collecting thread included, from 1 to 256. The default is the
-    /// number of cores, at most 64.
+    /// number of cores, at most 64. No more than there are cores take part, unless the heap is verified.
     pub fn threads(self, workers: usize) -> Self {
         self.set(&table::THREADS, workers)
     }
@@ -92,7 +93,7 @@ impl Config {
     }
 
     /// Sets the largest thread-local heap handed to a mutator, from 1 KiB to a region. It is rounded up to
-    /// a multiple of 8. The default is half a region, at most 64 KiB.
+    /// a multiple of 8. The default is 64 KiB for each running thread, up to half a region.
     pub fn tlh_size(self, bytes: usize) -> Self {
         self.set(&table::TLH_SIZE, Size(bytes))
     }
@@ -103,7 +104,7 @@ impl Config {
     }
 
     /// Faults in the whole hard limit at the start, never gives pages back, and uses all of it before
-    /// marking. The limit must fit in the machine's or the container's memory. Off by default.
+    /// growth starts a mark. The limit must fit in the machine's or the container's memory. Off by default.
     pub fn pretouch(self, on: bool) -> Self {
         self.set(&table::PRETOUCH, on)
     }

@@ -62,9 +62,9 @@ settings! {
         parse: |text| size(text, MIN_HEAP..=HEAP_CEILING),
     }
     NURSERY: usize {
-        default: "adapts to the pause target",
+        default: "adapts to the pause target and the threads",
         allowed: "a size from 2M to half of the heap limit, at least 4 regions",
-        meaning: "Fixes the size of both semi-spaces together.",
+        meaning: "Fixes the size of both semi-spaces together, as far as the memory bound allows.",
         parse: |text| size(text, 2 * M..=HEAP_CEILING / 2),
     }
     TENURE_AGE: u8 {
@@ -77,7 +77,7 @@ settings! {
     THREADS: usize {
         default: "the number of cores, at most 64",
         allowed: "a whole number from 1 to 256",
-        meaning: "Most workers in a pause, the collecting thread included.",
+        meaning: "Most workers in a pause, the collecting thread included. Those beyond the cores take part only with `COPPICE_VERIFY`.",
         parse: |text| number(text, 1..=256),
     }
     PAUSE_TARGET: Duration {
@@ -93,7 +93,7 @@ settings! {
         parse: |text| size(text, MIN_REGION..=MAX_REGION).filter(|bytes| bytes.is_power_of_two()),
     }
     TLH_SIZE: usize {
-        default: "half a region, at most 64K",
+        default: "64K for each running thread, at most half a region",
         allowed: "a size from 1K to the region size",
         meaning: "Largest thread-local heap handed to a mutator. Rounded up to a multiple of 8.",
         parse: |text| size(text, K..=MAX_REGION).map(|bytes| bytes.next_multiple_of(8)),
@@ -108,7 +108,7 @@ settings! {
         default: "off",
         allowed: SWITCH,
         meaning: "Faults in the whole heap limit at the start, never gives pages back, and uses all of it \
-                  before marking. The limit must fit in memory.",
+                  before growth starts a mark. The limit must fit in memory.",
         parse: switch,
     }
     LOG: bool {

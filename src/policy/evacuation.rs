@@ -15,6 +15,8 @@ const TOLERATED_WASTE: f64 = 0.25;
 const SCANNED_PER_FREED: usize = 4;
 /// The work of freeing a region, apart from its objects.
 const REGION_WORK: f64 = 100.0;
+/// Each destination leaves a region partly filled: the survivor space, the tenured objects, and an old group.
+const OPEN_REGIONS: usize = 3;
 /// At the ceiling, a partial collection is planned this many times as long as usual. Its fixed costs are then small
 /// beside its gain, whatever the pause target.
 const MOST_LENGTHENING: f64 = 4.0;
@@ -119,8 +121,9 @@ impl Policy {
         let capacity = self.planned_pause() * self.lengthening(heap) / self.costs.evacuate.nanos();
         // However slow the nursery is, old regions get their half.
         let mut work_left = (capacity - self.expected_work(young) as f64).max(capacity / 2.0);
-        // Young survivors come first. Half of the rest is left for error, and for each group's last region.
-        let free = (self.sizing.free(heap) + heap.holes / 2).saturating_sub(self.expected_survivors(young));
+        // Young survivors come first. Half of the rest is left for error.
+        let free = (self.sizing.free(heap) + heap.holes / 2)
+            .saturating_sub(self.expected_survivors(young) + OPEN_REGIONS * self.settings.region_size);
         let mut room = free as f64 / 2.0;
         let fitting = ranked.iter().take_while(|&&(index, (_, work))| {
             work_left -= work;
