@@ -1,15 +1,15 @@
-//! What a mutator pays: allocation, the barrier, and entering a heap.
+//! What a mutator pays: allocation, and entering a heap. `benches/barrier.rs` has the barrier.
 
 use std::cell::Cell;
 use std::hint::black_box;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 
-use coppice_gc::{Config, Field, Gc, Heap, Mutator};
+use coppice_gc::{Config, Heap};
 use divan::Bencher;
 use divan::counter::ItemsCount;
 
-use crate::tree::{Node, NodeInit};
+use crate::tree::NodeInit;
 
 /// The memory that both sides of a comparison cycle through.
 const NURSERY: usize = 32 << 20;
@@ -58,71 +58,6 @@ mod allocation {
                 }
                 black_box(last);
                 m.safepoint();
-            });
-        });
-    }
-}
-
-/// One round of `trees`: a tree built top-down and one built bottom-up, each then summed.
-#[divan::bench_group(sample_count = 100, sample_size = 100)]
-mod barrier {
-    use super::*;
-
-    const DEPTH: u32 = 10;
-
-    #[inline(always)]
-    fn store<const BARRIER: bool>(m: &Mutator, field: &Field<Node>, node: Gc<'_, Node>) {
-        if BARRIER {
-            return field.set(m, Some(node));
-        }
-        // SAFETY: a field is one word, and its holder was allocated since the last safepoint.
-        let word = unsafe { &*std::ptr::from_ref(field).cast::<AtomicUsize>() };
-        word.store(Gc::to_raw(node).to_word(), Ordering::Release);
-    }
-
-    #[inline(always)]
-    fn leaf(m: &Mutator, val: u64) -> Gc<'_, Node> {
-        m.alloc(NodeInit { left: None, right: None, val }).unwrap()
-    }
-
-    fn populate<const BARRIER: bool>(m: &Mutator, node: Gc<'_, Node>, depth: u32) {
-        let (left, right) = (leaf(m, 2 * node.val), leaf(m, 2 * node.val + 1));
-        store::<BARRIER>(m, &node.left, left);
-        store::<BARRIER>(m, &node.right, right);
-        if depth > 1 {
-            populate::<BARRIER>(m, left, depth - 1);
-            populate::<BARRIER>(m, right, depth - 1);
-        }
-    }
-
-    fn bottom_up(m: &Mutator, depth: u32, val: u64) -> Gc<'_, Node> {
-        let child = |val| Some(if depth == 1 { leaf(m, val) } else { bottom_up(m, depth - 1, val) });
-        m.alloc(NodeInit { left: child(2 * val), right: child(2 * val + 1), val }).unwrap()
-    }
-
-    fn check(m: &Mutator, node: Gc<'_, Node>) -> u64 {
-        let child = |field: &Field<Node>| {
-            let child = field.get(m).unwrap();
-            if child.left.get(m).is_some() { check(m, child) } else { child.val }
-        };
-        node.val
-            .wrapping_add(child(&node.left).wrapping_mul(3))
-            .wrapping_add(child(&node.right).wrapping_mul(5))
-    }
-
-    /// By turns, since a machine's speed drifts by more than the two differ. Compare the fastest of each.
-    #[divan::bench(args = (1..=8).flat_map(|turn| ["without", "with"].map(|side| format!("{turn} {side}"))))]
-    fn trees(bencher: Bencher, turn: &str) {
-        if turn.ends_with("without") { round::<false>(bencher) } else { round::<true>(bencher) }
-    }
-
-    fn round<const BARRIER: bool>(bencher: Bencher) {
-        heap().enter(|m| {
-            bencher.counter(ItemsCount::new(4_u64 << DEPTH)).bench_local(|| {
-                m.safepoint();
-                let top = leaf(m, 1);
-                populate::<BARRIER>(m, top, black_box(DEPTH));
-                check(m, top) ^ check(m, bottom_up(m, black_box(DEPTH), 1))
             });
         });
     }

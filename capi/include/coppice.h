@@ -39,8 +39,11 @@
 
 /* The constants of the inline paths. A thread's offsets count from its `coppice_mutator *`. */
 
-// Changes whenever the fast paths do. Code that was compiled for another version must not run.
+// The first version of the fast paths. Code that was compiled for it runs with every later library.
 #define COPPICE_FAST_PATH_VERSION 1
+
+// The latest version. Code that was compiled for a later one must not run.
+#define COPPICE_LATEST_FAST_PATH_VERSION 2
 
 // The offset of the thread's status byte.
 #define COPPICE_STATUS_OFFSET 0
@@ -65,6 +68,36 @@
 
 // Shifts a slot's address so that the low six bits are its bit's number in that word.
 #define COPPICE_LOG_BIT_SHIFT 3
+
+// The offset of the address of the next entry in the thread's store buffer. It and the next nine are of version 2.
+#define COPPICE_BUFFER_TOP_OFFSET 32
+
+// The offset of the address at which the buffer is full.
+#define COPPICE_BUFFER_END_OFFSET 40
+
+// An entry is a slot's address, and then the word that the store overwrites.
+#define COPPICE_BUFFER_ENTRY_SIZE 16
+
+// The offset of the heap's lowest address.
+#define COPPICE_HEAP_BASE_OFFSET 48
+
+// The offset of the size of its range of addresses.
+#define COPPICE_HEAP_BYTES_OFFSET 56
+
+// The offset of the address of a table that has a byte for each region.
+#define COPPICE_REGION_TABLE_OFFSET 64
+
+// The offset of a byte that shifts an offset in the heap to an index in that table.
+#define COPPICE_REGION_SHIFT_OFFSET 72
+
+// The offset of a byte with the flags of those regions into which a stored reference must be logged.
+#define COPPICE_REGION_MASK_OFFSET 73
+
+// The offset of a byte that is not zero while every store must be logged.
+#define COPPICE_LOG_ALL_OFFSET 74
+
+// The bits of a tagged reference that are its address.
+#define COPPICE_ADDRESS_MASK 281474976710648
 
 // The offset of an array's length from its header.
 #define COPPICE_LENGTH_OFFSET 8
@@ -554,7 +587,7 @@ void coppice_string_free(char *string);
 // The library's release, such as "0.1.0".
 const char *coppice_version(void);
 
-// Whether the library serves code that was made for this `COPPICE_API_VERSION` and `COPPICE_FAST_PATH_VERSION`.
+// Whether the library serves code that was made for this `COPPICE_API_VERSION` and version of the fast paths.
 // `coppice_heap_new` checks its caller. A plug-in, or a cache of compiled code, can check itself with this.
 coppice_status coppice_check_version(uint32_t api_version, uint32_t fast_path_version);
 
@@ -896,7 +929,6 @@ coppice_status coppice_after_fork_in_child(void);
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
-
 /* The inline paths. A JIT can emit the same steps. */
 
 #if !defined(__GNUC__) && !defined(__clang__)
@@ -941,7 +973,7 @@ static inline void *coppice_private_bump(coppice_mutator *m, const coppice_type 
 
 /** Makes a heap. `options` may be null. It reserves address space, and starts no thread until it must. */
 static inline coppice_heap *coppice_heap_new(const coppice_options *options) {
-    return coppice_heap_new_sized(options, sizeof *options, COPPICE_API_VERSION, COPPICE_FAST_PATH_VERSION);
+    return coppice_heap_new_sized(options, sizeof *options, COPPICE_API_VERSION, COPPICE_LATEST_FAST_PATH_VERSION);
 }
 
 /** Adds a type to the heap. Any thread may, at any time. */
@@ -991,20 +1023,54 @@ static inline bool coppice_has_type(const void *object, const coppice_type *type
     return header - (header & COPPICE_HEADER_FLAGS) == type->header;
 }
 
-/** The write barrier alone. Follow it with a release store or an atomic update, before the next safepoint. */
+static inline bool coppice_private_is_armed(const coppice_mutator *m, const void *slot) {
+    uintptr_t address = COPPICE_PRIVATE_CAST(uintptr_t, slot);
+    uintptr_t word = *coppice_private_at(m, COPPICE_LOG_TABLE_OFFSET) + (address >> COPPICE_LOG_BLOCK_SHIFT) * 8;
+    uint64_t bits = __atomic_load_n(COPPICE_PRIVATE_CAST(const uint64_t *, word), __ATOMIC_ACQUIRE);
+    return bits >> (address >> COPPICE_LOG_BIT_SHIFT & 63) & 1;
+}
+
+static inline uint8_t coppice_private_byte(uintptr_t address) {
+    return __atomic_load_n(COPPICE_PRIVATE_CAST(const uint8_t *, address), __ATOMIC_RELAXED);
+}
+
+static inline bool coppice_private_matters(const coppice_mutator *m, uintptr_t word) {
+    uintptr_t thread = COPPICE_PRIVATE_CAST(uintptr_t, m);
+    if (coppice_private_byte(thread + COPPICE_LOG_ALL_OFFSET)) return true;
+    uintptr_t offset = (word & COPPICE_ADDRESS_MASK) - *coppice_private_at(m, COPPICE_HEAP_BASE_OFFSET);
+    if (offset >= *coppice_private_at(m, COPPICE_HEAP_BYTES_OFFSET)) return false;
+    uintptr_t region = offset >> coppice_private_byte(thread + COPPICE_REGION_SHIFT_OFFSET);
+    return coppice_private_byte(*coppice_private_at(m, COPPICE_REGION_TABLE_OFFSET) + region) &
+           coppice_private_byte(thread + COPPICE_REGION_MASK_OFFSET);
+}
+
+/** The write barrier alone, for any value. Follow it with a release store or an atomic update, before the next
+ * safepoint. */
 static inline coppice_status coppice_barrier(coppice_mutator *m, void *slot) {
+    if (__builtin_expect(m && !coppice_private_is_armed(m, slot), 1)) return COPPICE_OK;
+    return coppice_barrier_slow(m, slot);
+}
+
+/** The same, for a store of `word` and no other. That is cheaper if the object is old. */
+static inline coppice_status coppice_barrier_for(coppice_mutator *m, void *slot, uintptr_t word) {
     if (__builtin_expect(!!m, 1)) {
-        uintptr_t address = COPPICE_PRIVATE_CAST(uintptr_t, slot);
-        uintptr_t word = *coppice_private_at(m, COPPICE_LOG_TABLE_OFFSET) + (address >> COPPICE_LOG_BLOCK_SHIFT) * 8;
-        uint64_t bits = __atomic_load_n(COPPICE_PRIVATE_CAST(const uint64_t *, word), __ATOMIC_ACQUIRE);
-        if (__builtin_expect(!(bits >> (address >> COPPICE_LOG_BIT_SHIFT & 63) & 1), 1)) return COPPICE_OK;
+        if (__builtin_expect(!coppice_private_is_armed(m, slot), 1)) return COPPICE_OK;
+        if (!coppice_private_matters(m, word)) return COPPICE_OK;
+        coppice_private_word *top = coppice_private_at(m, COPPICE_BUFFER_TOP_OFFSET);
+        if (__builtin_expect(*top != *coppice_private_at(m, COPPICE_BUFFER_END_OFFSET), 1)) {
+            coppice_private_word *entry = COPPICE_PRIVATE_CAST(coppice_private_word *, *top);
+            entry[0] = COPPICE_PRIVATE_CAST(uintptr_t, slot);
+            entry[1] = __atomic_load_n(coppice_private_at(slot, 0), __ATOMIC_ACQUIRE);
+            *top += COPPICE_BUFFER_ENTRY_SIZE;
+            return COPPICE_OK;
+        }
     }
     return coppice_barrier_slow(m, slot);
 }
 
 /** Stores a tagged value, or any other word, in an object's slot. */
 static inline coppice_status coppice_write_word(coppice_mutator *m, void *slot, uintptr_t word) {
-    coppice_status status = coppice_barrier(m, slot);
+    coppice_status status = coppice_barrier_for(m, slot, word);
     if (status == COPPICE_OK) __atomic_store_n(coppice_private_at(slot, 0), word, __ATOMIC_RELEASE);
     return status;
 }
@@ -1016,7 +1082,7 @@ static inline coppice_status coppice_write(coppice_mutator *m, void *slot, const
 
 /** Stores `word` if the slot holds `*expected`, and says whether it did. If not, `*expected` gets what it held. */
 static inline bool coppice_compare_exchange(coppice_mutator *m, void *slot, uintptr_t *expected, uintptr_t word) {
-    return coppice_barrier(m, slot) == COPPICE_OK &&
+    return coppice_barrier_for(m, slot, word) == COPPICE_OK &&
            __atomic_compare_exchange_n(coppice_private_at(slot, 0), expected, word, false, __ATOMIC_ACQ_REL,
                                        __ATOMIC_ACQUIRE);
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use coppice_gc::Config;
-use coppice_gc::raw::fast_paths::FAST_PATH_VERSION;
+use coppice_gc::raw::fast_paths::LATEST_FAST_PATH_VERSION;
 use coppice_gc::raw::{RawHeap, Tagging};
 
 use crate::args::*;
@@ -47,12 +47,14 @@ pub(crate) fn usable(heap: Option<&coppice_heap>) -> Result<&RawHeap> {
 }
 
 fn check_version(api_version: u32, fast_path_version: u32) -> Result<()> {
-    if (1..=COPPICE_API_VERSION).contains(&api_version) && fast_path_version == FAST_PATH_VERSION {
+    if (1..=COPPICE_API_VERSION).contains(&api_version)
+        && (1..=LATEST_FAST_PATH_VERSION).contains(&fast_path_version)
+    {
         return Ok(());
     }
     Err(COPPICE_BAD_VERSION.because(format_args!(
         "the program was compiled for API version {api_version} and fast-path version {fast_path_version}, but \
-         the library has {COPPICE_API_VERSION} and {FAST_PATH_VERSION}"
+         the library has {COPPICE_API_VERSION} and {LATEST_FAST_PATH_VERSION}"
     )))
 }
 
@@ -62,7 +64,7 @@ pub extern "C" fn coppice_version() -> *const c_char {
     value(|| Ok(concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()))
 }
 
-/// Whether the library serves code that was made for this `COPPICE_API_VERSION` and `COPPICE_FAST_PATH_VERSION`.
+/// Whether the library serves code that was made for this `COPPICE_API_VERSION` and version of the fast paths.
 /// `coppice_heap_new` checks its caller. A plug-in, or a cache of compiled code, can check itself with this.
 #[unsafe(no_mangle)]
 pub extern "C" fn coppice_check_version(api_version: u32, fast_path_version: u32) -> coppice_status {

@@ -132,6 +132,32 @@ impl Mutator {
         unsafe { Ok(Gc::from_raw(self.create::<[T]>(len, true)?)) }
     }
 
+    /// Allocates an array of `len` elements that starts with as many of `items` as fit, and is zero after them. It
+    /// clones, grows or cuts an array, of [`Field`](crate::Field)s too, and clears no memory that it then overwrites.
+    ///
+    /// ```
+    /// # use coppice_gc::{Config, Field, Heap};
+    /// # Heap::new(Config::default()).unwrap().enter(|m| {
+    /// let names = m.alloc_array::<Field<str>>(1)?;
+    /// names[0].set(m, m.alloc_str("first").ok());
+    /// let grown = m.alloc_resized(&names, 4)?;
+    /// assert_eq!((grown[0].get(m).as_deref(), grown[1].get(m).as_deref()), (Some("first"), None));
+    /// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
+    /// ```
+    #[inline]
+    #[track_caller]
+    pub fn alloc_resized<T: Zeroed>(&self, items: &[T], len: usize) -> Result<Gc<'_, [T]>, AllocError> {
+        let items = &items[..len.min(items.len())];
+        // SAFETY: every element is written at once, by code that cannot panic, and zero is a `T`.
+        unsafe {
+            let array = self.create::<[T]>(len, false)?;
+            let first = elements::<T>(array);
+            items.iter().enumerate().for_each(|(index, item)| item.copy_to(first.add(index)));
+            first.add(items.len()).write_bytes(0, len - items.len());
+            Ok(self.publish::<_, T>(array, len))
+        }
+    }
+
     /// Allocates an array of zeros, and lets `write` change it before anything else can see it.
     #[inline]
     #[track_caller]

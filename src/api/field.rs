@@ -85,7 +85,7 @@ macro_rules! field {
             /// Stores to it, with the write barrier.
             #[inline(always)]
             pub fn set<$m>(&self, m: &Mutator, value: $content) {
-                m.inside().barrier(slot_at(self));
+                m.inside().before_store(slot_at(self), value.to_word());
                 slot_at(self).store(value.to_word());
             }
 
@@ -98,7 +98,7 @@ macro_rules! field {
                 current: $content,
                 new: $content,
             ) -> Result<$content, $content> {
-                m.inside().barrier(slot_at(self));
+                m.inside().before_store(slot_at(self), new.to_word());
                 let (current, new) = (current.to_word(), new.to_word());
                 // Acquire and release: as for a slot's loads and stores.
                 let result = self.word.compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire);
@@ -108,16 +108,18 @@ macro_rules! field {
             }
 
             /// Stores `value` in every field of part of an array.
+            #[inline]
             pub fn fill<$m>(m: &Mutator, fields: &[Self], value: $content) {
                 let slots = Span::new(Address::of(fields.as_ptr()), fields.len() * WORD);
                 // SAFETY: see above; a slice lies within one object.
-                unsafe { m.inside().stores().store_all(slots, false, |_| value.to_word()) };
+                unsafe { m.inside().stores().fill(slots, value.to_word()) };
             }
 
             /// Copies from part of an array to part of the same or another. The parts may overlap.
             ///
             /// # Panics
             /// If their lengths differ.
+            #[inline]
             pub fn copy(m: &Mutator, from: &[Self], to: &[Self]) {
                 assert_eq!(from.len(), to.len(), "the source and the destination differ in length");
                 // SAFETY: see above; a slice lies within one object.

@@ -151,8 +151,7 @@ macro_rules! vector {
                 let _lock = self.0.lock();
                 let (len, mut items) = (self.len(), self.0.items(m));
                 if len == items.len() {
-                    let grown = m.alloc_array((2 * len).max(4))?;
-                    $field::copy(m, items, &grown[..len]);
+                    let grown = m.alloc_resized(items, (2 * len).max(4))?;
                     self.0.items.set(m, Some(grown));
                     items = Gc::to_ref(grown);
                 }

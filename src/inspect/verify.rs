@@ -88,7 +88,7 @@ impl<'a> Verifier<'a> {
             assert!(!state.any(State::EVACUATING | State::PINNED), "{region:?} is still in a collection set");
             let is_clear = |map: crate::space::Bitmap| map.find(span, true) == span.end;
             assert!(
-                state != State::YOUNG || memory.bitmaps().into_iter().all(is_clear),
+                !state.any(State::YOUNG) || memory.bitmaps().into_iter().all(is_clear),
                 "young {region:?} has bits set"
             );
             let idle = self.gc.mark.phase() == CyclePhase::Idle;

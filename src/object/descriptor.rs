@@ -113,6 +113,8 @@ pub struct TypeDescriptor {
     pub(crate) simple_map: u64,
     /// Whether there are slots that `simple_map` does not cover. It is then zero.
     pub(crate) irregular: bool,
+    /// It is a header, a length, and elements that are each one slot.
+    pub(crate) slot_array: bool,
     pub(crate) special: Special,
     pub(crate) fields: SlotMap,
     pub(crate) elements: SlotMap,
@@ -148,6 +150,7 @@ impl TypeDescriptor {
             element_size,
             simple_map,
             irregular,
+            slot_array: false,
             special,
             fields,
             elements,
@@ -171,6 +174,9 @@ impl TypeDescriptor {
             || self.fields.is_irregular()
             || !self.elements.is_empty()
             || self.fields.near.leading_zeros() < shift;
+        self.slot_array = matches!(self.special, Special::None)
+            && (self.size == 2 * WORD && self.element_size == WORD)
+            && (self.fields.is_empty() && self.elements.near == 1 && !self.elements.is_irregular());
         self.simple_map = if self.irregular { 0 } else { self.fields.near << shift };
         self
     }

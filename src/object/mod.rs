@@ -11,6 +11,7 @@ mod names;
 mod reference;
 mod reference_object;
 mod scan;
+mod slot_copy;
 mod tagging;
 
 pub(crate) use address::{Address, CACHE_LINE, STREAM_AHEAD, Span, WORD};
@@ -24,5 +25,6 @@ pub use reference::{ObjectRef, Slot};
 pub(crate) use reference_object::ReferenceObject;
 pub(crate) use scan::Shape;
 pub use scan::Tracer;
+pub(crate) use slot_copy::copy_slots;
 pub(crate) use tagging::ADDRESS_BITS;
 pub use tagging::Tagging;

@@ -50,7 +50,7 @@ pub(crate) struct Shape {
     /// The header that says as much, or zero if the size depends on a length.
     layout: usize,
     pub size: usize,
-    /// The descriptor's `simple_map`, or [`Self::IRREGULAR`].
+    /// A bit for each word that is a slot, or [`Self::IRREGULAR`].
     map: u64,
 }
 
@@ -59,6 +59,8 @@ impl Shape {
     pub const NONE: Self = Self { layout: 0, size: 0, map: 0 };
     /// The header's bit, which no map has.
     const IRREGULAR: u64 = 1;
+    /// The longest array of slots that a map can cover, beside its header and its length.
+    const LONGEST: usize = 62;
 
     /// `header` is the object's, read while it was not forwarded.
     #[inline(always)]
@@ -67,7 +69,11 @@ impl Shape {
         Self {
             layout: if descriptor.is_array() { 0 } else { header.layout() },
             size: object.size_in(header),
-            map: descriptor.simple_map | u64::from(descriptor.irregular),
+            map: if descriptor.slot_array && object.len() <= Self::LONGEST {
+                ((1 << object.len()) - 1) << 2
+            } else {
+                descriptor.simple_map | u64::from(descriptor.irregular)
+            },
         }
     }
 
@@ -121,6 +127,13 @@ impl ObjectRef {
                 visit_map(first + index * stride, &descriptor.elements, &mut visit);
             }
         }
+    }
+
+    /// The elements of an object whose descriptor says that it is a `slot_array`.
+    #[inline(always)]
+    pub(crate) fn slot_elements(self) -> impl DoubleEndedIterator<Item = Slot> {
+        // SAFETY: they follow the header and the length, and each is one slot.
+        unsafe { Span::new(self.address() + 2 * WORD, self.len() * WORD).slots() }
     }
 
     /// All the words of a conservative object that may be pointers. `visit_slots` visits none of them.

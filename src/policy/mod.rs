@@ -49,6 +49,10 @@ const PLANNED: f64 = 0.45;
 /// 2 KiB, so a sweep ends while a 200th of the heap is allocated.
 const CHORE_RATE: f64 = 0.1;
 
+/// Bytes of an array that may be born young, for each nanosecond of the pause target. Reading a slot takes about two,
+/// so a scavenge that reaches such an array spends a quarter of the target on it.
+const YOUNG_ARRAY_RATE: f64 = 1.0;
+
 /// What mutators may do until the next pause.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Allowance {
@@ -57,6 +61,8 @@ pub(crate) struct Allowance {
     pub log: usize,
     /// The largest TLH.
     pub tlh: usize,
+    /// The largest object with slots that is born young.
+    pub largest_young: usize,
     /// The work that each byte allocated owes. Zero if there is none to do.
     pub assist_rate: f64,
     /// Free bytes with pages that allocation should leave, so that the next copy takes no page faults.
@@ -129,6 +135,7 @@ impl Policy {
             nursery,
             log,
             tlh: self.tlh_size(nursery),
+            largest_young: (self.pause_target() * YOUNG_ARRAY_RATE) as usize,
             assist_rate,
             copy_reserve,
             committed,

@@ -92,7 +92,7 @@ impl HeapView {
 /// What a scavenge starts with.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Young {
-    /// Bytes of the nursery's small objects, dead or alive.
+    /// Bytes of the nursery's objects, dead or alive, but for large ones that have no slots.
     pub bytes: usize,
     /// The work of the barrier's log.
     pub logged: usize,

@@ -14,12 +14,29 @@
 //!            store a value in every slot: the memory is not zero
 //!
 //! write:     bits = load_acquire(load(thread + LOG_TABLE_OFFSET) + (slot >> LOG_BLOCK_SHIFT) * 8)
-//!            if bits >> ((slot >> LOG_BIT_SHIFT) & 63) & 1: call barrier
+//!            if bits >> ((slot >> LOG_BIT_SHIFT) & 63) & 1:
+//!                in version 1: call barrier
+//!                in version 2: filter, which can be out of line
 //!            store_release(slot, value)
+//!
+//! filter:    if load_u8(thread + LOG_ALL_OFFSET) == 0:
+//!                offset = (value & ADDRESS_MASK) - load(thread + HEAP_BASE_OFFSET)
+//!                if offset >= load(thread + HEAP_BYTES_OFFSET): return          # unsigned
+//!                region = offset >> load_u8(thread + REGION_SHIFT_OFFSET)
+//!                state = load_u8(load(thread + REGION_TABLE_OFFSET) + region)
+//!                if state & load_u8(thread + REGION_MASK_OFFSET) == 0: return
+//!            entry = load(thread + BUFFER_TOP_OFFSET)
+//!            if entry == load(thread + BUFFER_END_OFFSET): call barrier, and return
+//!            store(entry, slot); store(entry + 8, load_acquire(slot))
+//!            store(thread + BUFFER_TOP_OFFSET, entry + BUFFER_ENTRY_SIZE)
 //! ```
 //!
-//! The word at `LOG_TABLE_OFFSET` is the same for every thread of a heap and never changes, so it may be an
-//! immediate. The two TLH words may change in any call of the library.
+//! Version 1 makes a call and an atomic update for the first store to each old slot after a pause. Version 2 makes
+//! none for a store that the collector need not hear of, and one call for each few hundred of the others. Code of both
+//! versions can share a heap, and a slot. No safepoint may come between the steps of a write.
+//!
+//! What is at `LOG_TABLE_OFFSET` and at the `HEAP_` and `REGION_` offsets is the same for every thread of a heap and
+//! never changes, so it may be an immediate. The rest may change in any call of the library.
 //!
 //! ```
 //! use coppice_gc::raw::fast_paths::*;
@@ -43,17 +60,19 @@
 //! ```
 
 // The C header takes its constants from this file, so they are literals. The steps above are also written out in
-// `capi/src/inline.h`. Any change to either needs a new version.
+// `capi/src/inline.h`. A released version never changes.
 
 use std::mem::offset_of;
 
 use super::{RawMutator, TypeDescriptor};
 use crate::collect::{MutatorState, MutatorThread};
-use crate::object::{Address, STREAM_AHEAD, Special, WORD, header};
-use crate::space::{BLOCK, Tlh};
+use crate::object::{ADDRESS_BITS, Address, STREAM_AHEAD, Special, WORD, header};
+use crate::space::{BLOCK, StoreBuffer, Tlh};
 
-/// Changes whenever the fast paths do. Code that was compiled for another version must not run.
+/// The first version of the fast paths. Code that was compiled for it runs with every later library.
 pub const FAST_PATH_VERSION: u32 = 1;
+/// The latest version. Code that was compiled for a later one must not run.
+pub const LATEST_FAST_PATH_VERSION: u32 = 2;
 /// The offset of the thread's status byte.
 pub const STATUS_OFFSET: usize = 0;
 /// The status with which a poll has nothing to do.
@@ -70,6 +89,26 @@ pub const LOG_TABLE_OFFSET: usize = 24;
 pub const LOG_BLOCK_SHIFT: u32 = 9;
 /// Shifts a slot's address so that the low six bits are its bit's number in that word.
 pub const LOG_BIT_SHIFT: u32 = 3;
+/// The offset of the address of the next entry in the thread's store buffer. It and the next nine are of version 2.
+pub const BUFFER_TOP_OFFSET: usize = 32;
+/// The offset of the address at which the buffer is full.
+pub const BUFFER_END_OFFSET: usize = 40;
+/// An entry is a slot's address, and then the word that the store overwrites.
+pub const BUFFER_ENTRY_SIZE: usize = 16;
+/// The offset of the heap's lowest address.
+pub const HEAP_BASE_OFFSET: usize = 48;
+/// The offset of the size of its range of addresses.
+pub const HEAP_BYTES_OFFSET: usize = 56;
+/// The offset of the address of a table that has a byte for each region.
+pub const REGION_TABLE_OFFSET: usize = 64;
+/// The offset of a byte that shifts an offset in the heap to an index in that table.
+pub const REGION_SHIFT_OFFSET: usize = 72;
+/// The offset of a byte with the flags of those regions into which a stored reference must be logged.
+pub const REGION_MASK_OFFSET: usize = 73;
+/// The offset of a byte that is not zero while every store must be logged.
+pub const LOG_ALL_OFFSET: usize = 74;
+/// The bits of a tagged reference that are its address.
+pub const ADDRESS_MASK: usize = 0x0000_FFFF_FFFF_FFF8;
 /// The offset of an array's length from its header.
 pub const LENGTH_OFFSET: usize = 8;
 /// The bits of a header that the collector changes. The others are the address of the type's descriptor.
@@ -82,6 +121,16 @@ const _: () = {
     assert!(STATUS_OFFSET == MutatorThread::STATUS_OFFSET && STATUS_RUNNING == MutatorThread::UNDISTURBED);
     assert!(TLH_TOP_OFFSET == tlh + Tlh::TOP_OFFSET && TLH_END_OFFSET == tlh + Tlh::END_OFFSET);
     assert!(LOG_TABLE_OFFSET == MutatorThread::DATA_OFFSET + offset_of!(MutatorState, log_bits));
+    let buffer = MutatorThread::DATA_OFFSET + offset_of!(MutatorState, store_buffer);
+    assert!(BUFFER_TOP_OFFSET == buffer + offset_of!(StoreBuffer, top));
+    assert!(BUFFER_END_OFFSET == buffer + offset_of!(StoreBuffer, end));
+    assert!(HEAP_BASE_OFFSET == buffer + offset_of!(StoreBuffer, heap_base));
+    assert!(HEAP_BYTES_OFFSET == buffer + offset_of!(StoreBuffer, heap_bytes));
+    assert!(REGION_TABLE_OFFSET == buffer + offset_of!(StoreBuffer, region_table));
+    assert!(REGION_SHIFT_OFFSET == buffer + offset_of!(StoreBuffer, region_shift));
+    assert!(REGION_MASK_OFFSET == buffer + offset_of!(StoreBuffer, region_mask));
+    assert!(LOG_ALL_OFFSET == buffer + offset_of!(StoreBuffer, log_all));
+    assert!(BUFFER_ENTRY_SIZE == StoreBuffer::ENTRY_SIZE && ADDRESS_MASK == ADDRESS_BITS);
     assert!(1 << LOG_BLOCK_SHIFT == BLOCK && 1 << LOG_BIT_SHIFT == WORD);
     assert!(LENGTH_OFFSET == WORD && OBJECT_ALIGNMENT == WORD && PREFETCH_DISTANCE == STREAM_AHEAD);
     assert!(HEADER_FLAGS == header::FLAGS && HEADER_FLAGS < align_of::<TypeDescriptor>());

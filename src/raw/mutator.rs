@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::{ObjectRef, RootSource, Slot, Tagging, TypeDescriptor};
 use crate::collect::{AllocError, Inside};
 use crate::heap_id::HeapId;
-use crate::object::{ADDRESS_BITS, Address, Span, Special, WORD};
+use crate::object::{ADDRESS_BITS, Span, Special, WORD};
 use crate::space::State;
 use crate::stats::CollectionKind;
 use crate::sync::{Arc, Ordering};
@@ -162,7 +162,7 @@ impl RawMutator {
     /// `slot` is a slot of a valid object of this heap, and no safepoint comes before the store.
     #[inline(always)]
     pub unsafe fn barrier(&self, slot: Slot) {
-        self.0.barrier(slot);
+        self.0.before_any_store(slot);
     }
 
     /// Stores a reference, with the heap's tag and the barrier.
@@ -182,7 +182,7 @@ impl RawMutator {
     /// object is valid.
     #[inline(always)]
     pub unsafe fn write_word(&self, slot: Slot, word: usize) {
-        self.0.barrier(slot);
+        self.0.before_store(slot, word);
         slot.store(word);
     }
 
@@ -217,7 +217,7 @@ impl RawMutator {
         current: usize,
         new: usize,
     ) -> Result<usize, usize> {
-        self.0.barrier(slot);
+        self.0.before_store(slot, new);
         slot.compare_exchange(current, new)
     }
 
@@ -236,21 +236,17 @@ impl RawMutator {
     /// They are adjacent slots of one valid object of this heap, and `word` is as for [`Self::write_word`].
     pub unsafe fn fill_word(&self, first: Slot, count: usize, word: usize) {
         // SAFETY: the caller's promise.
-        unsafe { self.0.stores().store_all(Span::new(first.address(), count * WORD), false, |_| word) };
+        unsafe { self.0.stores().fill(Span::new(first.address(), count * WORD), word) };
     }
 
     /// Copies `count` slots, with the barrier. The two runs may overlap.
     ///
     /// # Safety
     /// Each run is adjacent slots of one valid object of this heap.
+    #[inline]
     pub unsafe fn copy(&self, from: Slot, to: Slot, count: usize) {
-        let source: Address = from.address();
         // SAFETY: the caller's promise.
-        unsafe {
-            self.0.stores().store_all(Span::new(to.address(), count * WORD), to > from, |index| {
-                Slot::at(source + index * WORD).load()
-            })
-        };
+        unsafe { self.0.stores().copy(from.address(), Span::new(to.address(), count * WORD)) };
     }
 
     /// See [`Mutator::identity_hash`](crate::Mutator::identity_hash).

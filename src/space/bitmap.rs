@@ -146,4 +146,18 @@ impl Bitmap {
     pub fn disarm(self, slot: Slot) -> Option<usize> {
         bits::disarm(self.word(slot.address()), bit(slot.address()), slot.atomic())
     }
+
+    /// Disarms slots of one block, whose values the caller has read. `disarmed` hears of those that were armed.
+    #[inline]
+    pub fn disarm_all(self, slots: impl Iterator<Item = Slot> + Clone, mut disarmed: impl FnMut(Slot)) {
+        let Some(first) = slots.clone().next() else { return };
+        let mask = slots.clone().fold(0, |mask, slot| mask | 1 << bit(slot.address()));
+        let mut armed = bits::disarm_all(self.word(first.address()), mask);
+        for slot in slots {
+            if armed >> bit(slot.address()) & 1 != 0 {
+                armed &= !(1 << bit(slot.address()));
+                disarmed(slot);
+            }
+        }
+    }
 }

@@ -67,3 +67,11 @@ pub(crate) fn disarm(log_word: &AtomicU64, bit: usize, slot: &AtomicUsize) -> Op
     // Release: pairs with `is_armed`. Acquire: a loser pairs with the winner in the same way.
     (log_word.fetch_and(!(1 << bit), Ordering::AcqRel) >> bit & 1 != 0).then_some(previous)
 }
+
+/// Clears the bits of `mask`, and returns those that were set.
+#[inline]
+pub(crate) fn disarm_all(log_word: &AtomicU64, mask: u64) -> u64 {
+    delay!(Disarm);
+    // Release: pairs with `is_armed`, so that no other thread's store overtakes our reads of the slots.
+    log_word.fetch_and(!mask, Ordering::Release) & mask
+}

@@ -196,9 +196,46 @@ impl Memory {
         fault!(Commit, return None);
         let count = bytes.div_ceil(self.regions.size());
         let first = self.pool.lock().take_run(count)?;
+        self.make_usable(self.ready_run(first, count))
+    }
+
+    fn ready_run(&self, first: RegionIndex, count: usize) -> Span {
         // The run may be cold, however many warm regions lie scattered.
         while self.trim(self.retained.load(Ordering::Relaxed)) {}
-        self.make_usable(Span::new(self.regions.span(first).start, count * self.regions.size()))
+        self.run(first, count)
+    }
+
+    fn run(&self, first: RegionIndex, count: usize) -> Span {
+        Span::new(self.regions.span(first).start, count * self.regions.size())
+    }
+
+    fn indices(&self, run: Span) -> Range<usize> {
+        let first = self.regions.index_of(run.start).get();
+        first..first + run.len() / self.regions.size()
+    }
+
+    /// Makes sure that runs of `bytes` in all can be had, by holding one that has no pages. That leaves the warm
+    /// regions to fit the objects as they come.
+    pub fn hold_run(&self, bytes: usize) -> Option<Span> {
+        fault!(Commit, return None);
+        let count = bytes.div_ceil(self.regions.size());
+        let first = self.pool.lock().hold(count)?;
+        let held = self.run(first, count);
+        self.heap.grow_to(held.end.0).inspect_err(|_| self.let_go(held)).ok().map(|()| held)
+    }
+
+    /// Gives up regions that were held.
+    pub fn let_go(&self, held: Span) {
+        self.pool.lock().let_go(self.indices(held));
+    }
+
+    /// Gives up regions that were held, and takes a run of their size: a warm one, or one that is no higher.
+    pub fn redeem(&self, held: Span) -> Span {
+        let (held, mut pool) = (self.indices(held), self.pool.lock());
+        pool.let_go(held.clone());
+        let first = pool.take_run(held.len()).expect("the held regions are free");
+        drop(pool);
+        self.ready_run(first, held.len())
     }
 
     /// Has the system back regions that were just taken. If it refuses, they are free again.
@@ -206,8 +243,8 @@ impl Memory {
         if self.heap.grow_to(extent.end.0).is_ok() {
             return Some(extent);
         }
-        let (first, mut pool) = (self.regions.index_of(extent.start).get(), self.pool.lock());
-        (0..extent.len() / self.regions.size()).for_each(|at| pool.give_back(RegionIndex::new(first + at)));
+        let mut pool = self.pool.lock();
+        self.indices(extent).for_each(|region| pool.give_back(RegionIndex::new(region)));
         None
     }
 
@@ -221,9 +258,8 @@ impl Memory {
         if self.regions.state_at(extent.start).any(State::LARGE) {
             self.large.fetch_sub(extent.len(), Ordering::Relaxed);
         }
-        let first = self.regions.index_of(extent.start).get();
         let mut pool = self.pool.lock();
-        for region in (first..first + extent.len() / self.regions.size()).map(RegionIndex::new) {
+        for region in self.indices(extent).map(RegionIndex::new) {
             self.regions.set_state(region, State::FREE);
             self.regions.info(region).set_usage(Usage::Movable);
             pool.give_back(region);
@@ -254,7 +290,7 @@ impl Memory {
         let Some(run) = self.pool.lock().withdraw(keep / size, HUGE_PAGE.div_ceil(size)) else {
             return false;
         };
-        let span = Span::new(self.regions.span(RegionIndex::new(run.start)).start, run.len() * size);
+        let span = self.run(RegionIndex::new(run.start), run.len());
         rare!(PagesReturned);
         delay!(Trim);
         // SAFETY: the regions are free and withdrawn, and their table words are zero either way.

@@ -11,6 +11,7 @@ mod pending_marks;
 mod pool;
 mod region;
 mod remembered_sets;
+mod store_buffer;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod tlh;
@@ -27,6 +28,7 @@ pub(crate) use old::{FreeList, GROUPS, MIN_HOLE, MIN_RECYCLED, SURVIVOR, TENURE}
 pub(crate) use pending_marks::PendingMarks;
 pub(crate) use region::{RegionIndex, Regions, Side, State, Usage};
 pub(crate) use remembered_sets::{Recorder, RememberedSlot};
+pub(crate) use store_buffer::StoreBuffer;
 pub(crate) use tlh::Tlh;
 pub(crate) use transitions::Valid;
 

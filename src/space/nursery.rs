@@ -10,9 +10,10 @@ struct Young {
     regions: Vec<RegionIndex>,
     /// What is left of the newest region.
     open: Span,
-    /// The size of all of them, and of those that hold small objects.
+    /// The size of all of them, of those that hold small objects, and of the large objects that have slots.
     bytes: usize,
     small_bytes: usize,
+    array_bytes: usize,
 }
 
 impl Young {
@@ -52,15 +53,22 @@ impl Nursery {
         self.young.lock().add(regions, region);
     }
 
+    pub fn add_large(&self, regions: Regions, region: RegionIndex, has_slots: bool) {
+        let mut young = self.young.lock();
+        young.add(regions, region);
+        young.array_bytes += if has_slots { regions.extent(region).len() } else { 0 };
+    }
+
     /// Makes the open region walkable, and keeps it open. Only in a pause.
     pub fn seal(&self) {
         // SAFETY: nobody was given the open part, and `take` overwrites the filler.
         unsafe { fill(self.young.lock().open) };
     }
 
-    /// Bytes of its regions that nobody has been given.
-    pub fn unused(&self) -> usize {
-        self.young.lock().open.len()
+    /// Bytes that a trace of it could have to read: all that was handed out, but for large objects with no slots.
+    pub fn traceable_bytes(&self) -> usize {
+        let young = self.young.lock();
+        young.small_bytes - young.open.len() + young.array_bytes
     }
 
     /// Bytes of its regions.

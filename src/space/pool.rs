@@ -1,7 +1,9 @@
 //! Which regions are free, and which of those still have their pages.
 //!
-//! The lowest region that will do is always taken first. So the nursery cycles through the same, cached
+//! The lowest region that will do is taken first. So the nursery cycles through the same, cached
 //! memory, and the top of the heap empties and can be given back.
+
+use std::ops::Range;
 
 use super::RegionIndex;
 
@@ -34,6 +36,16 @@ fn first_set(from: usize, words: usize, word: impl Fn(usize) -> u64) -> Option<u
     })
 }
 
+/// The maximal runs of set bits in `words` words.
+fn runs(words: usize, word: impl Fn(usize) -> u64) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = first_set(end, words, &word)?;
+        end = first_set(start, words, |index| !word(index)).unwrap_or(words * 64);
+        Some(start..end)
+    })
+}
+
 /// All counts are in regions.
 pub(super) struct RegionPool {
     taken: RegionSet,
@@ -41,6 +53,8 @@ pub(super) struct RegionPool {
     warm: RegionSet,
     warm_count: usize,
     used: usize,
+    /// Those of the used ones that are only held.
+    held: usize,
     limit: usize,
     /// The size of the reservation, which exceeds the limit so that large objects find adjacent regions.
     capacity: usize,
@@ -51,7 +65,7 @@ impl RegionPool {
     pub fn new(limit: usize, capacity: usize, warm: usize) -> Self {
         let (taken, mut set) = (RegionSet::default(), RegionSet::default());
         (0..warm).for_each(|region| _ = set.put(region, true));
-        Self { taken, warm: set, warm_count: warm, used: 0, limit, capacity }
+        Self { taken, warm: set, warm_count: warm, used: 0, held: 0, limit, capacity }
     }
 
     pub fn used(&self) -> usize {
@@ -59,7 +73,7 @@ impl RegionPool {
     }
 
     pub fn committed(&self) -> usize {
-        self.used + self.warm_count
+        self.used - self.held + self.warm_count
     }
 
     /// No region from here on has ever been taken.
@@ -90,26 +104,48 @@ impl RegionPool {
         Some(RegionIndex::new(region))
     }
 
-    /// Takes `count` adjacent regions. This may commit more than the limit, which the caller must undo
-    /// by cooling other regions before it touches these.
+    /// Takes `count` adjacent regions, warm ones if there are such. Others may commit more than the limit, which the
+    /// caller must undo by cooling other regions before it touches these.
     pub fn take_run(&mut self, count: usize) -> Option<RegionIndex> {
         if count > self.limit - self.used {
             return None;
         }
+        // The best fit, since a warm run that is cut up is seldom whole again.
+        let warm = runs(self.warm.0.len(), |index| self.warm.word(index));
+        let best = warm.filter(|run| run.len() >= count).min_by_key(Range::len).map(|run| run.start);
+        let start = best.or_else(|| self.first_fit(count, |index| !self.taken.word(index)))?;
+        (start..start + count).for_each(|region| self.claim(region));
+        Some(RegionIndex::new(start))
+    }
+
+    /// The lowest `count` adjacent members of the set whose words `members` gives.
+    fn first_fit(&self, count: usize, members: impl Fn(usize) -> u64) -> Option<usize> {
         let words = self.capacity.div_ceil(64);
         let mut start = 0;
         loop {
-            start = first_set(start, words, |index| !self.taken.word(index))?;
-            if start + count > self.capacity {
-                return None;
-            }
-            match first_set(start, (start + count).div_ceil(64), |index| self.taken.word(index)) {
+            start = first_set(start, words, &members).filter(|start| start + count <= self.capacity)?;
+            match first_set(start, (start + count).div_ceil(64), |index| !members(index)) {
                 Some(obstacle) if obstacle < start + count => start = obstacle,
-                _ => break,
+                _ => return Some(start),
             }
         }
+    }
+
+    /// Keeps `count` adjacent, cold regions from everybody else. They count as used, and get no pages.
+    pub fn hold(&mut self, count: usize) -> Option<RegionIndex> {
+        if count > self.limit - self.used {
+            return None;
+        }
+        let start = self.first_fit(count, |index| !(self.taken.word(index) | self.warm.word(index)))?;
         (start..start + count).for_each(|region| self.claim(region));
+        self.held += count;
         Some(RegionIndex::new(start))
+    }
+
+    /// Undoes [`Self::hold`], for all of its regions or some.
+    pub fn let_go(&mut self, regions: Range<usize>) {
+        (self.used, self.held) = (self.used - regions.len(), self.held - regions.len());
+        self.cooled(regions);
     }
 
     pub fn give_back(&mut self, region: RegionIndex) {
@@ -122,7 +158,7 @@ impl RegionPool {
 
     /// If over `keep` regions are committed, withdraws the highest run of up to `most` warm ones, so that
     /// their pages can be released without the lock. They return through [`Self::cooled`].
-    pub fn withdraw(&mut self, keep: usize, most: usize) -> Option<std::ops::Range<usize>> {
+    pub fn withdraw(&mut self, keep: usize, most: usize) -> Option<Range<usize>> {
         let most = most.min(self.committed().checked_sub(keep)?);
         let index = self.warm.0.iter().rposition(|&word| word != 0).filter(|_| most != 0)?;
         let end = index * 64 + 64 - self.warm.0[index].leading_zeros() as usize;
@@ -135,7 +171,7 @@ impl RegionPool {
         Some(start..end)
     }
 
-    pub fn cooled(&mut self, regions: std::ops::Range<usize>) {
+    pub fn cooled(&mut self, regions: Range<usize>) {
         regions.for_each(|region| _ = self.taken.put(region, false));
     }
 }
@@ -162,7 +198,14 @@ mod tests {
                 },
                 1 => {
                     let count = rng.usize(1..12);
-                    let fit = taken.windows(count).position(|run| !run.contains(&true));
+                    let warm =
+                        Vec::from_iter((0..CAPACITY).map(|at| pool.warm.word(at / 64) >> (at % 64) & 1 != 0));
+                    let runs = Vec::from_iter(0..CAPACITY);
+                    let runs = runs
+                        .chunk_by(|&a, &b| warm[a] == warm[b])
+                        .filter(|run| warm[run[0]] && run.len() >= count);
+                    let fit = (runs.min_by_key(|run| run.len()).map(|run| run[0]))
+                        .or_else(|| taken.windows(count).position(|run| !run.contains(&true)));
                     let expected = fit.filter(|_| used + count <= LIMIT);
                     assert_eq!(pool.take_run(count).map(RegionIndex::get), expected);
                     expected.inspect(|&start| taken[start..start + count].fill(true));
@@ -179,6 +222,17 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn held_regions_count_as_used_and_stay_cold() {
+        let mut pool = RegionPool::new(10, 20, 4);
+        assert_eq!(pool.hold(7), Some(RegionIndex::new(4)));
+        assert_eq!((pool.used(), pool.committed(), pool.take_run(4)), (7, 4, None));
+        pool.let_go(4..7);
+        assert_eq!(pool.take_run(3), Some(RegionIndex::new(0)));
+        pool.let_go(7..11);
+        assert_eq!((pool.used(), pool.committed()), (3, 4));
     }
 
     #[test]

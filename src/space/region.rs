@@ -1,7 +1,7 @@
 //! The region table: what each equal part of the reservation is used for.
 
 use super::Bias;
-use crate::object::{Address, ObjectRef, Span, Tagging, WORD};
+use crate::object::{Address, ObjectRef, Slot, Span, Tagging, WORD};
 use crate::sync::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,6 +52,10 @@ impl State {
 
     /// Tracked on either side.
     pub const TRACKED: Self = Self(64 | 128);
+
+    pub(super) fn bits(self) -> u8 {
+        self.0
+    }
 
     /// References into the region are recorded in this side's remembered set.
     pub fn tracked(side: Side) -> Self {
@@ -251,6 +255,10 @@ impl Regions {
         (heap_bytes >> self.shift) * (size_of::<RegionInfo>() + 1)
     }
 
+    pub(super) fn state_table(self) -> Address {
+        self.states
+    }
+
     pub fn base(self) -> Address {
         self.base
     }
@@ -262,6 +270,19 @@ impl Regions {
         let offset = (word & self.significant).wrapping_sub(self.tagged_base);
         // SAFETY: a slot's word that has the tag and lies in the heap is a reference.
         (offset.rotate_right(3) < self.words).then(|| unsafe { ObjectRef::at(self.base + offset) })
+    }
+
+    /// A bit for each of up to 64 `slots` that refers into a region with any of `flags`. It has no branch that depends
+    /// on a slot, since in an array nothing predicts one.
+    #[inline(always)]
+    pub fn select(self, slots: impl DoubleEndedIterator<Item = Slot>, flags: State) -> u64 {
+        slots.rfold(0, |selected, slot| {
+            let offset = (slot.load() & self.significant).wrapping_sub(self.tagged_base);
+            let is_reference = offset.rotate_right(3) < self.words;
+            let region =
+                RegionIndex::new(std::hint::select_unpredictable(is_reference, offset, 0) >> self.shift);
+            2 * selected + u64::from(is_reference & self.state(region).any(flags))
+        })
     }
 
     /// A test for references into `span`, which is part of the heap.

@@ -32,8 +32,9 @@ pub(crate) enum Valid<'a> {
 
 impl Space {
     /// Makes `extent`, which was just taken, the home of a young large object.
-    pub fn new_young_large(&self, extent: Span) {
-        self.nursery.add(self.memory.regions, self.new_large(extent, State::YOUNG, Usage::Unmovable));
+    pub fn new_young_large(&self, extent: Span, has_slots: bool) {
+        let region = self.new_large(extent, State::YOUNG, Usage::Unmovable);
+        self.nursery.add_large(self.memory.regions, region, has_slots);
     }
 
     /// The same for one that is born old, and black if a mark is running. Its log bits must be set already.
@@ -82,7 +83,12 @@ impl Space {
     /// # Safety
     /// `objects` are in address order, and are all that is valid in it.
     pub unsafe fn keep_young(&self, region: RegionIndex, objects: &[ObjectRef]) {
-        let mut rest = self.memory.regions.span(region);
+        let regions = self.memory.regions;
+        if regions.state(region).any(State::LARGE) {
+            regions.set_state(region, State::YOUNG | State::LARGE);
+            return self.nursery.add_large(regions, region, objects[0].descriptor().has_slots());
+        }
+        let mut rest = regions.span(region);
         // SAFETY: whatever was between the objects has been copied or is dead.
         let abandon = |gap| unsafe {
             self.memory.poison(gap);

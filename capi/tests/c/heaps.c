@@ -4,9 +4,10 @@
 TEST(a_header_of_another_version_is_refused) {
     CHECK(!strcmp(coppice_version(), COPPICE_VERSION));
     OK(coppice_check_version(COPPICE_API_VERSION, COPPICE_FAST_PATH_VERSION));
+    OK(coppice_check_version(COPPICE_API_VERSION, COPPICE_LATEST_FAST_PATH_VERSION));
     CHECK(!*coppice_last_message());
     FAILS(coppice_check_version(COPPICE_API_VERSION + 1, COPPICE_FAST_PATH_VERSION), COPPICE_BAD_VERSION, "API");
-    GIVES_NONE(coppice_heap_new_sized(NULL, 0, COPPICE_API_VERSION, COPPICE_FAST_PATH_VERSION + 1),
+    GIVES_NONE(coppice_heap_new_sized(NULL, 0, COPPICE_API_VERSION, COPPICE_LATEST_FAST_PATH_VERSION + 1),
                COPPICE_BAD_VERSION, "fast-path");
 }
 

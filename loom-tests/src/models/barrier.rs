@@ -1,10 +1,11 @@
-//! Threads race on a slot's first store. Exactly one logs it, with the value it held at the last pause.
+//! Threads race on a slot's first store, with either form of the barrier. Exactly one logs the slot, and the value
+//! that it held at the last pause is kept.
 
-use crate::harness::{Witness, check, check_turns, combinations, race, spawn_with};
-use crate::heap::slot;
+use crate::harness::{EITHER, Witness, check, check_turns, combinations, race, spawn_with};
+use crate::heap::{Heap, slot};
 use crate::object::Address;
 use crate::observe::{arrivals, arrive};
-use crate::space::Bitmap;
+use crate::space::{Bitmap, State, StoreBuffer};
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Ordering};
 
 const SNAPSHOT: usize = 0x1000;
@@ -37,10 +38,13 @@ impl Object {
         Arc::new(Self { log_word: AtomicU64::new(0b11), slots: [SNAPSHOT; 2].map(AtomicUsize::new) })
     }
 
-    fn barrier(&self, index: usize) -> Barrier {
+    fn log_bits(&self) -> Bitmap {
         // SAFETY: the word covers the block.
-        let log_bits = unsafe { Bitmap::new(Address::of(&self.log_word), Address::of(self)) };
-        let slot = slot(&self.slots[index]);
+        unsafe { Bitmap::new(Address::of(&self.log_word), Address::of(self)) }
+    }
+
+    fn barrier(&self, index: usize) -> Barrier {
+        let (log_bits, slot) = (self.log_bits(), slot(&self.slots[index]));
         if !log_bits.is_armed(slot) {
             return Barrier::Unarmed;
         }
@@ -103,5 +107,118 @@ fn the_loggers_read_happens_before_other_stores() {
             }
             barrier
         })
+    });
+}
+
+/// What one thread's barriers told the collector.
+#[derive(Default)]
+struct Heard {
+    overwritten: Vec<usize>,
+    logged: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    Logging,
+    Buffering,
+}
+
+impl Object {
+    /// Stores `value` into some slots during a mark, and then drains the thread's buffer, as if it were full.
+    fn write_all(&self, heap: &Heap, form: Form, indices: &[usize], value: usize) -> Heard {
+        let (buffer, mut heard) = (StoreBuffer::new(heap.memory.regions, true), Heard::default());
+        buffer.drain(self.log_bits(), |_, _| unreachable!(), |_| unreachable!());
+        for &index in indices {
+            let slot = slot(&self.slots[index]);
+            match form {
+                Form::Logging => {
+                    if let Barrier::Logged(previous) = self.barrier(index) {
+                        heard.overwritten.push(previous);
+                        heard.logged += 1;
+                    }
+                }
+                Form::Buffering => {
+                    assert!(!self.log_bits().is_armed(slot) || (buffer.matters(value) && buffer.push(slot)));
+                }
+            }
+            slot.store(value);
+        }
+        buffer.drain(self.log_bits(), |_, word| heard.overwritten.push(word), |_| heard.logged += 1);
+        heard
+    }
+}
+
+/// The outcome is which thread logged the slot.
+fn mixed_first_stores<const N: usize>(preemptions: Option<usize>, forms: [Form; N]) {
+    let one_logs = combinations(&[0, 1]).filter(|logged: &[usize; N]| logged.iter().sum::<usize>() == 1);
+    check_turns(preemptions, one_logs, move |first| {
+        let shared = Arc::new((Object::armed(), Heap::new(1)));
+        let heard: [_; N] = race(first, &shared, move |(object, heap), me| {
+            object.write_all(heap, forms[me], &[0], 0x2000 + me)
+        });
+        assert!(heard.iter().any(|heard| heard.overwritten.contains(&SNAPSHOT)), "the snapshot is lost");
+        assert_eq!(shared.0.log_word.load(Ordering::Relaxed), 0b10);
+        heard.map(|heard| heard.logged)
+    });
+}
+
+#[test]
+fn two_buffered_stores() {
+    mixed_first_stores(None, [Form::Buffering; 2]);
+}
+
+#[test]
+fn a_buffered_store_and_a_logged_one() {
+    mixed_first_stores(None, [Form::Buffering, Form::Logging]);
+}
+
+#[test]
+fn two_buffered_stores_and_a_logged_one() {
+    // Bounded, as `three_first_stores` is.
+    mixed_first_stores(Some(2), [Form::Buffering, Form::Buffering, Form::Logging]);
+}
+
+#[test]
+fn a_drain_logs_only_what_is_still_armed() {
+    check_turns(None, [[2, 0], [1, 1]], |first| {
+        let shared = Arc::new((Object::armed(), Heap::new(1)));
+        race(first, &shared, |(object, heap), me| match me {
+            0 => object.write_all(heap, Form::Buffering, &[0, 1], 0x2000).logged,
+            _ => object.write_all(heap, Form::Logging, &[1], 0x3000).logged,
+        })
+    });
+}
+
+/// As for the logger's read: a thread that finds the slot disarmed stores only after the buffer has its old value.
+#[test]
+fn the_buffered_read_happens_before_unlogged_stores() {
+    check(None, [LOGGED, Barrier::Lost, Barrier::Unarmed], || {
+        let shared = Arc::new((Object::armed(), Heap::new(1), Witness::default()));
+        let other = spawn_with(&shared, |(object, _, before_barrier)| {
+            let barrier = object.barrier(0);
+            if barrier != LOGGED {
+                assert_eq!(before_barrier.get(), 1);
+            }
+            barrier
+        });
+        shared.2.bump();
+        shared.0.write_all(&shared.1, Form::Buffering, &[0], SNAPSHOT);
+        other.join().unwrap()
+    });
+}
+
+/// The filter reads the value's region with no ordering of its own.
+#[test]
+fn another_threads_young_object_matters() {
+    check(None, EITHER, || {
+        let shared = Arc::new((Heap::new(1), AtomicUsize::new(0)));
+        let storer = spawn_with(&shared, |(heap, field)| {
+            let value = slot(field).load();
+            let matters = StoreBuffer::new(heap.memory.regions, false).matters(value);
+            assert_eq!(matters, value != 0);
+            matters
+        });
+        slot(&shared.1).store(shared.0.object(State::YOUNG).to_word());
+        storer.join().unwrap()
     });
 }

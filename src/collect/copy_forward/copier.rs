@@ -232,7 +232,7 @@ impl<'a> Copier<'a> {
         if self.discovered.watching {
             self.discovered.reached.push(object);
         }
-        self.scan(copy, object.descriptor_in(header), group != SURVIVOR);
+        self.scan(copy, object, object.descriptor_in(header), group != SURVIVOR);
         copy
     }
 
@@ -294,13 +294,15 @@ impl<'a> Copier<'a> {
         stats.live_bytes += size;
         stats.scanned_objects += 1;
         stats.scanned_bytes += size;
-        self.scan(object, object.descriptor_in(header), old);
+        self.scan(object, object, object.descriptor_in(header), old);
         object
     }
 
     #[inline(always)]
-    fn scan(&mut self, object: ObjectRef, descriptor: &TypeDescriptor, old: bool) {
-        if descriptor.irregular {
+    fn scan(&mut self, object: ObjectRef, original: ObjectRef, descriptor: &TypeDescriptor, old: bool) {
+        if descriptor.slot_array {
+            self.scan_array(object, original, old);
+        } else if descriptor.irregular {
             self.scan_irregular(object, descriptor, old);
         } else {
             object.visit_simple(
@@ -308,6 +310,29 @@ impl<'a> Copier<'a> {
                 #[inline(always)]
                 |slot| self.discover(slot, old),
             );
+        }
+    }
+
+    /// For an array of nothing but slots. It reads the `original`, since the copy is still on its way to the cache.
+    #[inline(never)]
+    fn scan_array(&mut self, array: ObjectRef, original: ObjectRef, old: bool) {
+        let len = original.len();
+        if len > u64::BITS as usize {
+            return self.scan_irregular(array, array.descriptor(), old);
+        }
+        self.slots_scanned += len;
+        let flags = match (old, self.plan.shade) {
+            (false, _) => State::EVACUATING,
+            (true, false) => State::EVACUATING | State::TRACKED,
+            (true, true) => State::EVACUATING | State::OLD,
+        };
+        let mut selected = self.regions.select(original.slot_elements(), flags);
+        while selected != 0 {
+            let offset = (2 + selected.trailing_zeros() as usize) * WORD;
+            selected &= selected - 1;
+            // SAFETY: both objects have an element there.
+            let (slot, word) = unsafe { (array.slot(offset), original.slot(offset).load()) };
+            self.discover_word(slot, word, old);
         }
     }
 
@@ -330,7 +355,11 @@ impl<'a> Copier<'a> {
     /// Handles a slot of an object that this worker has copied or retained.
     #[inline(always)]
     fn discover(&mut self, slot: Slot, old: bool) {
-        let word = slot.load();
+        self.discover_word(slot, slot.load(), old);
+    }
+
+    #[inline(always)]
+    fn discover_word(&mut self, slot: Slot, word: usize, old: bool) {
         let Some(target) = self.regions.decode(word) else { return };
         let state = self.regions.state_at(target.address());
         if state.any(State::EVACUATING) {
@@ -410,6 +439,14 @@ unsafe fn copy_body(from: Address, to: Address, size: usize) {
         48..=72 => {
             part(WORD, 32);
             part(size - 32, 32);
+        }
+        80..=136 => {
+            part(WORD, 64);
+            part(size - 64, 64);
+        }
+        144..=200 => {
+            part(WORD, 128);
+            part(size - 64, 64);
         }
         16 => part(WORD, WORD),
         _ => part(WORD, size - WORD),

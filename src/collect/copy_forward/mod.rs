@@ -47,6 +47,8 @@ pub(super) struct Outcome {
     /// The work of the slots that led into the collection set, and the elements of the arrays in it.
     pub slots: usize,
     pub elements: usize,
+    /// Bytes of the large young objects with slots that it reached.
+    pub array_bytes: usize,
     pub aftermath: Aftermath,
 }
 
@@ -121,6 +123,7 @@ pub(super) fn evacuate(
     };
     let make = || Copier::new(&plan);
     let mut crew = Crew::new(gang, &make);
+    age_arrays(&plan, &collection_set);
     pin(&mut crew.leader, &plan, &pinned.objects().collect::<Vec<_>>());
     seed(&mut crew.leader, &plan, changes.ranges);
     let places: Vec<_> =
@@ -159,6 +162,10 @@ pub(super) fn evacuate(
         mark.count_marked((black as usize).saturating_sub(already_black));
     }
     space.old.close_survivor_space(memory);
+    let is_array = |object: &&ObjectRef| regions.state_at(object.address()).any(State::LARGE);
+    // A claimed header still names the descriptor if its object stays.
+    outcome.array_bytes =
+        retained.iter().filter(is_array).filter(|it| it.descriptor().has_slots()).map(|it| it.size()).sum();
     outcome.grown = leave_collection_set(&plan, &collection_set, retained);
     young_edges.extend(changes.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
     scavenger.caused_remembered_set_overflow = remembered.log.keep(memory, young_edges);
@@ -166,6 +173,19 @@ pub(super) fn evacuate(
     count_young(scavenger, &outcome.groups);
     outcome.aftermath = Aftermath { drops, ..references.finish() };
     outcome
+}
+
+/// Lets each large young object with slots stay young through its first scavenge. One that is being filled is often
+/// about to die, and as an old object it would keep all that it refers to alive until a mark.
+fn age_arrays(plan: &Plan<'_>, collection_set: &[RegionIndex]) {
+    let regions = plan.space.memory.regions;
+    let is_young_large = |state: State| state.any(State::YOUNG) && state.any(State::LARGE);
+    for &region in collection_set.iter().filter(|&&region| is_young_large(regions.state(region))) {
+        // SAFETY: a large region starts with its object.
+        let object = unsafe { ObjectRef::at(regions.span(region).start) };
+        let stays = object.descriptor().has_slots() && object.header().age() == 0 && plan.tenure_age != 0;
+        plan.space.set_stays_young(region, stays);
+    }
 }
 
 /// Claims the pinned objects before anything can be copied. A young region stays young with them, unless

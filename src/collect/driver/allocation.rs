@@ -3,8 +3,12 @@
 use std::panic::Location;
 
 use super::{Collector, ExternalBytes, Inside, slices};
-use crate::collect::mutator::{AllocError, Allocator};
+use crate::collect::mutator::{AllocError, Allocator, Reserved};
 use crate::object::{Address, ObjectRef, TypeDescriptor};
+
+/// Clearing more takes over a millisecond, so `reserve` does it outside the heap, where no pause waits for it. Less is
+/// left to the allocation, which knows whether the memory needs it, and then has it in the cache.
+const CLEARED_INSIDE: usize = 8 << 20;
 
 fn allocator(inside: Inside<'_>) -> Allocator<'_> {
     let Collector { space, pacing, remembered, mark, .. } = inside.gc;
@@ -114,17 +118,21 @@ fn charge(inside: Inside<'_>, bytes: usize) {
     inside.gc.keep_time();
 }
 
-/// Sets regions aside for a large object of `size` bytes, and prepares them outside the heap, so that no
-/// collection waits for that. They stay reserved until the next pause.
+/// Sets regions aside for a large object of `size` bytes, until the next pause.
 pub(super) fn reserve_large(inside: Inside<'_>, size: usize) -> bool {
-    let Some(extent) = allocator(inside).take_run(size) else { return false };
-    let no_fork = inside.gc.threads.fork_gate.pass();
-    inside.outside(|| {
-        // SAFETY: the regions are ours, and the collector passes over them, since their state is free.
-        unsafe { extent.start.as_ptr::<u8>().write_bytes(0, extent.len()) };
-        inside.gc.space.memory.log_bits.fill_blocks(extent, true);
-        drop(no_fork);
-    });
-    inside.thread.with_local(|local| local.reserved = extent);
+    let memory = &inside.gc.space.memory;
+    inside.thread.with_local(|local| local.reserved.release(memory));
+    let held = (size <= CLEARED_INSIDE).then(|| memory.hold_run(size)).flatten();
+    let Some(span) = held.or_else(|| memory.take_run(size)) else { return false };
+    if held.is_none() {
+        let no_fork = inside.gc.threads.fork_gate.pass();
+        inside.outside(|| {
+            // SAFETY: the regions are ours, and the collector passes over them, since their state is free.
+            unsafe { span.start.as_ptr::<u8>().write_bytes(0, span.len()) };
+            memory.log_bits.fill_blocks(span, true);
+            drop(no_fork);
+        });
+    }
+    inside.thread.with_local(|local| local.reserved = Reserved { span, prepared: held.is_none() });
     true
 }

@@ -155,7 +155,15 @@ impl Collector {
 
     pub fn register(&self, name: String) -> Arc<MutatorThread> {
         let _no_fork = self.threads.fork_gate.pass();
-        let new = || MutatorState::new(self.id, &self.space.memory, Sampler::new(&self.diagnostics.profiler));
+        // The registry's lock orders this with the end of a pause, which tells every record whether a mark is running.
+        let new = || {
+            MutatorState::new(
+                self.id,
+                &self.space.memory,
+                self.mark.is_running(),
+                Sampler::new(&self.diagnostics.profiler),
+            )
+        };
         let thread = self.threads.world.register(name, new);
         thread.take_over();
         if self.settings.stress != 0 {

@@ -119,18 +119,25 @@ impl<'a> Inside<'a> {
         Handles { barrier: self.stores(), roots: &self.gc.roots, weak: &self.gc.weak }
     }
 
-    /// Call before every store to a slot of an object, other than an initializing one.
+    /// Call before every store of `word` to a slot of an object, other than an initializing one.
     #[inline(always)]
-    pub fn barrier(self, slot: Slot) {
-        // Not through `stores`, so that the call takes its arguments in registers.
-        #[cold]
-        #[inline(never)]
-        fn log_slot(inside: Inside<'_>, slot: Slot) {
-            inside.stores().log_slot(slot);
-        }
+    pub fn before_store(self, slot: Slot, word: usize) {
+        Barrier::before_store(self.thread, slot, word, || self.log_slot(slot));
+    }
+
+    /// The same for a store of any word.
+    #[inline(always)]
+    pub fn before_any_store(self, slot: Slot) {
         if self.thread.log_bits.is_armed(slot) {
-            log_slot(self, slot);
+            self.log_slot(slot);
         }
+    }
+
+    // Not through `stores`, so that the call takes its arguments in registers.
+    #[cold]
+    #[inline(never)]
+    fn log_slot(self, slot: Slot) {
+        self.stores().log_slot(slot);
     }
 
     /// Finds `size` bytes for an object that did not fit the TLH. If `zeroed`, they are zero. The caller creates

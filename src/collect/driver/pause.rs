@@ -8,7 +8,7 @@ use super::finalizer::enqueue;
 use super::safepoint::try_stop;
 use super::{Collector, Inside};
 use crate::collect::mark::Grey;
-use crate::collect::mutator::{MutatorState, MutatorThread, release_reserved};
+use crate::collect::mutator::{Barrier, MutatorState, MutatorThread, Running};
 use crate::collect::roots::{RootScope, RootSet, StoppedStack};
 use crate::collect::weak::Aftermath;
 use crate::object::Slot;
@@ -68,13 +68,17 @@ impl Pause<'_> {
     pub(super) fn take_from_threads(&self) {
         let gc = self.gc;
         for thread in self.world.threads() {
+            if !thread.store_buffer.is_empty() {
+                // SAFETY: this thread leads the pause.
+                Barrier { thread: unsafe { Running::new(thread) }, ..self.leader.stores() }.drain_buffer();
+            }
             // SAFETY: this thread leads the pause.
             let local = unsafe { thread.local() };
             gc.remembered.log.adopt(&mut local.log);
             if !local.snapshot.is_empty() {
                 gc.mark.push_grey([Grey::Objects(std::mem::take(&mut local.snapshot))]);
             }
-            release_reserved(&gc.space.memory, &mut local.reserved);
+            local.reserved.release(&gc.space.memory);
         }
     }
 
@@ -140,6 +144,7 @@ pub(super) fn lead(
         if !gc.marking().is_tracking() {
             gc.remembered.backlog.drop_deferred();
         }
+        gc.threads.world.for_each(|thread| thread.store_buffer.set_marking(gc.mark.is_running()));
         gc.replan();
 
         let stats = &mut pause.record.stats;

@@ -48,6 +48,7 @@ impl Collector {
             pacing.meters.publish(policy.target(), policy.live(), policy.fruitless() != 0);
             pacing.meters.set_budget(allowance.nursery);
             pacing.meters.set_tlh_size(allowance.tlh);
+            pacing.meters.set_largest_young(allowance.largest_young);
             pacing.debt.set_rate(allowance.assist_rate);
             remembered.log.set_limits(allowance.log, allowance.queue_bytes);
             mark.overflow.set_limit(allowance.queue_bytes);

@@ -60,7 +60,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
         while gc.remembered.backlog.scan_some(space, gc.mark.is_running()).is_some() {}
     }
 
-    let young = Young { bytes: space.nursery.small_bytes() - space.nursery.unused(), logged: changes.work() };
+    let young = Young { bytes: space.nursery.traceable_bytes(), logged: changes.work() };
     let (heap, automatic) = (gc.view(), request == Request::AsNeeded);
     let plan = policy.plan_scavenge(&heap, young);
     // The policy only proposes. These are the conditions that safety sets.
@@ -145,17 +145,16 @@ impl Scavenge<'_, '_> {
         let occupied =
             probe.and_then(|probe| probe.into_occupied(&gc.space, gc.weak.watches.young_objects()));
         record.begin(PausePhase::Promote);
-        let large = gc.space.nursery.bytes() - gc.space.nursery.small_bytes();
         let promotion = Promotion {
             occupied: occupied.as_deref(),
             tracking: gc.marking().is_tracking().then_some((changes, &gc.remembered.backlog)),
             marking: gc.mark.is_running(),
             birth: self.heap.allocated.saturating_sub(self.heap.charged as u64 / 2),
         };
-        let bytes = promote_in_place(&gc.space, promotion);
+        let (small, large) = promote_in_place(&gc.space, promotion);
         gc.weak.watches.after_promotion(gc.space.memory.regions);
-        record.stats.scavenger.promoted_in_place_bytes = bytes as u64;
-        (bytes - large, large)
+        record.stats.scavenger.promoted_in_place_bytes = (small + large) as u64;
+        (small, large)
     }
 
     /// `roots` are the nursery's, if they have been gathered.
@@ -203,6 +202,8 @@ impl Scavenge<'_, '_> {
             all.objects += (group.eden_stats.copied_objects + group.non_eden_stats.copied_objects) as usize;
             all.bytes += (group.eden_stats.copied_bytes + group.non_eden_stats.copied_bytes) as usize;
         }
+        survivors.bytes += outcome.array_bytes;
+        all.bytes += outcome.array_bytes;
         survivors.elements =
             (all.elements as f64 * survivors.bytes as f64 / all.bytes.max(1) as f64) as usize;
         let stats = &mut pause.record.stats;

@@ -117,39 +117,57 @@ impl Allocator<'_> {
     fn place_large(&self, size: usize, descriptor: &TypeDescriptor) -> Option<(Address, bool, usize)> {
         let (space, memory) = (self.space, &self.space.memory);
         let bytes = size.next_multiple_of(memory.regions.size());
-        let reserved = self
-            .thread
-            .with_local(|local| (local.reserved.len() >= bytes).then(|| local.reserved.take_front(bytes)));
-        let extent = reserved.or_else(|| self.take_run(bytes))?;
-        self.meters.count_large(bytes);
-        if !descriptor.has_slots() && descriptor.drop.is_none() && bytes <= MAX_YOUNG {
-            // Plain data starts young, so that a scavenge can free it.
-            space.new_young_large(extent);
-        } else {
-            // Anything else starts old, so that no scavenge has to scan or drop the whole of it.
-            if reserved.is_none() {
-                memory.log_bits.fill_blocks(extent, true);
+        let (extent, prepared) = match self.thread.with_local(|local| local.reserved.take(bytes)) {
+            Some(Reserved { span, prepared: true }) => (span, true),
+            Some(Reserved { span, prepared: false }) => (memory.redeem(span), false),
+            None => {
+                self.thread.with_local(|local| local.reserved.release(memory));
+                (memory.take_run(bytes)?, false)
             }
+        };
+        self.meters.count_large(bytes);
+        // A scavenge that reaches it has to scan the whole of it, and one that does not has to drop the whole.
+        let most =
+            if descriptor.has_slots() { self.meters.largest_young().min(MAX_YOUNG) } else { MAX_YOUNG };
+        let young = bytes <= most && descriptor.drop.is_none() && descriptor.special != Special::Conservative;
+        if prepared == young {
+            memory.log_bits.fill_blocks(extent, !young);
+        }
+        if young {
+            space.new_young_large(extent, descriptor.has_slots());
+        } else {
             space.new_old_large(extent, self.usage(descriptor), self.marking);
             self.meters.count_born_old(bytes);
         }
-        Some((extent.start, reserved.is_some(), bytes))
-    }
-
-    /// Takes adjacent regions, in place of any that the thread has reserved.
-    pub fn take_run(&self, bytes: usize) -> Option<Span> {
-        let memory = &self.space.memory;
-        self.thread.with_local(|local| release_reserved(memory, &mut local.reserved));
-        memory.take_run(bytes)
+        Some((extent.start, prepared, bytes))
     }
 }
 
-pub(crate) fn release_reserved(memory: &Memory, reserved: &mut Span) {
-    let reserved = std::mem::take(reserved);
-    if !reserved.is_empty() {
-        rare!(ReservationReleased);
-        memory.log_bits.fill_blocks(reserved, false);
-        // SAFETY: reserved regions hold no object.
-        unsafe { memory.give_back(reserved) };
+/// Free regions that one thread has taken for large objects.
+#[derive(Default)]
+pub(crate) struct Reserved {
+    pub span: Span,
+    /// They are zeroed and armed. Otherwise they are only [held](Memory::hold_run).
+    pub prepared: bool,
+}
+
+impl Reserved {
+    fn take(&mut self, bytes: usize) -> Option<Self> {
+        (self.span.len() >= bytes)
+            .then(|| Self { span: self.span.take_front(bytes), prepared: self.prepared })
+    }
+
+    pub fn release(&mut self, memory: &Memory) {
+        let Self { span, prepared } = std::mem::take(self);
+        rare!(ReservationReleased, !span.is_empty());
+        match prepared {
+            _ if span.is_empty() => {}
+            false => memory.let_go(span),
+            true => {
+                memory.log_bits.fill_blocks(span, false);
+                // SAFETY: reserved regions hold no object.
+                unsafe { memory.give_back(span) };
+            }
+        }
     }
 }

@@ -1,12 +1,15 @@
-//! The field-logging write barrier past its inline test, and the reads that a running mark must hear of.
+//! The write barrier past its inline tests, and the reads that a running mark must hear of.
 //!
-//! The first store to each old slot after a pause logs the slot. While a mark runs, it also greys the overwritten
-//! value, which keeps the mark's snapshot whole.
+//! The barrier logs old slots that have changed, each once between two pauses. While a mark runs, it also greys the
+//! overwritten values, which keeps the mark's snapshot whole. It has two forms, which mix freely:
+//!
+//! - One knows the value that is stored, and buffers the slot only if that matters: see `space::StoreBuffer`.
+//! - The other knows only the slot, and logs it at its first store. It is also the slow path of the first.
 
 use super::Running;
 use crate::collect::mark::GlobalMark;
 use crate::collect::remembered::{BATCH, BarrierLog};
-use crate::object::{ObjectRef, ReferenceObject, Slot, Span, WORD};
+use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, WORD, copy_slots};
 use crate::policy::Traced;
 use crate::space::{Space, State, Usage};
 use crate::sync::Ordering;
@@ -25,28 +28,57 @@ pub(crate) struct Barrier<'a> {
 }
 
 impl Barrier<'_> {
-    /// Call before every store to a slot of an object, other than an initializing one.
+    /// Call before every store of `word` to a slot of an object, other than an initializing one. It calls `slow`,
+    /// which must call [`Self::log_slot`], if it cannot do all itself.
     #[inline(always)]
-    pub fn before_store(self, slot: Slot) {
-        if self.thread.log_bits.is_armed(slot) {
-            self.log_slot(slot);
+    pub fn before_store(thread: Running<'_>, slot: Slot, word: usize, slow: impl FnOnce()) {
+        if thread.log_bits.is_armed(slot)
+            && thread.store_buffer.matters(word)
+            && !thread.store_buffer.push(slot)
+        {
+            slow();
         }
+    }
+
+    /// Logs the slots in the thread's store buffer.
+    #[inline(never)]
+    pub fn drain_buffer(self) {
+        let (mut slots, marking) =
+            (self.thread.with_local(|local| std::mem::take(&mut local.log.slots)), self.mark.is_running());
+        let before = slots.len();
+        let overwritten = |slot, word| {
+            if marking {
+                delay!(Snapshot);
+                self.keep_snapshot(slot, word);
+            }
+        };
+        self.thread.store_buffer.drain(self.thread.log_bits, overwritten, |slot| slots.push(slot));
+        let added = slots.len() - before;
+        self.thread.with_local(|local| {
+            local.log.slots = slots;
+            self.log.bound(&mut local.log);
+        });
+        self.lengthen_log(added);
     }
 
     /// The slow path, for a slot that was armed.
     #[inline]
     pub fn log_slot(self, slot: Slot) {
+        if self.thread.store_buffer.is_full() {
+            self.drain_buffer();
+        }
         let Some(previous) = self.thread.log_bits.disarm(slot) else {
             rare!(BarrierRaceLost);
             return;
         };
         delay!(Snapshot);
         self.keep_snapshot(slot, previous);
-        let length = self.thread.with_local(|local| {
+        let is_batch = self.thread.with_local(|local| {
             local.log.slots.push(slot);
-            local.log.slots.len()
+            local.logged_singly = (local.logged_singly + 1) % BATCH;
+            local.logged_singly == 0
         });
-        if length.is_multiple_of(BATCH) {
+        if is_batch {
             self.thread.with_local(|local| self.log.bound(&mut local.log));
             self.lengthen_log(BATCH);
         }
@@ -79,9 +111,9 @@ impl Barrier<'_> {
         }
     }
 
-    /// Says that an object that was born old gets references by initializing stores, which have no barrier.
+    /// Says that a new object, which may have been born old, gets references by initializing stores, which have no barrier.
     pub fn initialized_old(self, object: ObjectRef) {
-        if object.descriptor().has_slots() {
+        if object.descriptor().has_slots() && self.thread.regions.state_at(object.address()).any(State::OLD) {
             self.thread.with_local(|local| local.log.born_old.push(object));
             self.log_bulk(object.size() / WORD);
         }
@@ -127,39 +159,64 @@ impl Barrier<'_> {
         }
     }
 
-    /// Stores `value(index)` into each slot of `slots`, with the barrier; from the last if `backwards`.
+    /// Stores `word` into each of `slots`, with the barrier.
     ///
     /// # Safety
-    /// The span is all slots of one object, and the values are fit for them.
+    /// The span is all slots of one object, and the word is fit for them.
     #[inline]
-    pub unsafe fn store_all(self, slots: Span, backwards: bool, value: impl Fn(usize) -> usize) {
-        if slots.is_empty() {
-            return;
+    pub unsafe fn fill(self, slots: Span, word: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_old(slots) && self.thread.store_buffer.matters(word) {
+                self.before_bulk_store(slots);
+            }
+            slots.slots().for_each(|slot| slot.store(word));
+        }
+    }
+
+    /// Copies the slots from `from` on into `to`, with the barrier. The two may overlap.
+    ///
+    /// # Safety
+    /// Each run is all slots of one object.
+    #[inline]
+    pub unsafe fn copy(self, from: Address, to: Span) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_old(to) {
+                self.before_bulk_store(to);
+            }
+            copy_slots(from, to);
+        }
+    }
+
+    /// Also false if there are none.
+    #[inline(always)]
+    fn is_old(self, slots: Span) -> bool {
+        let regions = self.thread.regions;
+        !slots.is_empty() && !regions.state_at(regions.mark_address(slots.start)).any(State::YOUNG)
+    }
+
+    /// # Safety
+    /// The span is all slots of one old object.
+    #[inline(never)]
+    unsafe fn before_bulk_store(self, slots: Span) {
+        // SAFETY: the caller's promise.
+        let each = unsafe { slots.slots() };
+        if slots.len() <= SHORT_RUN * WORD {
+            return each.for_each(|slot| self.before_any_store(slot));
+        }
+        if self.mark.is_running() {
+            rare!(BulkStoreDuringMark);
+            each.for_each(|slot| self.keep_snapshot(slot, slot.load()));
         }
         // SAFETY: the caller's promise.
-        let each = || unsafe { slots.slots() };
-        let old = !self.thread.regions.state_at(slots.start).any(State::YOUNG);
-        let short = slots.len() <= SHORT_RUN * WORD;
-        if old && short {
-            each().for_each(|slot| self.before_store(slot));
-        } else if old && self.mark.is_running() {
-            rare!(BulkStoreDuringMark);
-            each().for_each(|slot| self.keep_snapshot(slot, slot.load()));
-        }
-        let mut stored = 0;
-        let store = |(index, slot): (usize, Slot)| {
-            let word = value(index);
-            stored |= word;
-            slot.store(word);
-        };
-        if backwards {
-            each().enumerate().rev().for_each(store)
-        } else {
-            each().enumerate().for_each(store)
-        }
-        if old && !short && stored != 0 {
-            // SAFETY: the caller's promise.
-            self.log_bulk(self.thread.with_local(|local| unsafe { local.log.add_words(slots) }));
+        self.log_bulk(self.thread.with_local(|local| unsafe { local.log.add_words(slots) }));
+    }
+
+    /// The barrier for a store whose value is not known yet.
+    fn before_any_store(self, slot: Slot) {
+        if self.thread.log_bits.is_armed(slot) && !self.thread.store_buffer.push(slot) {
+            self.log_slot(slot);
         }
     }
 
@@ -184,8 +241,8 @@ impl Barrier<'_> {
                 let queue = reference.queue().read().expect("a reference keeps its queue");
                 (reference.next(), ReferenceObject::head_of(queue))
             };
-            self.before_store(next);
-            self.before_store(head);
+            self.before_any_store(next);
+            self.before_any_store(head);
             // Acquire and release: as for a slot's loads and stores.
             let _ = head.atomic().fetch_update(Ordering::AcqRel, Ordering::Acquire, |first| {
                 next.store(first);

@@ -19,6 +19,7 @@ pub(crate) struct Meters {
     largest: AtomicUsize,
     budget: AtomicUsize,
     tlh_size: AtomicUsize,
+    largest_young: AtomicUsize,
     /// Copies of the policy's figures, for readers that must not wait for its lock.
     target: AtomicUsize,
     live: AtomicUsize,
@@ -57,6 +58,15 @@ impl Meters {
 
     pub fn set_tlh_size(&self, bytes: usize) {
         self.tlh_size.store(bytes, Ordering::Relaxed);
+    }
+
+    /// The largest object with slots that is born young.
+    pub fn largest_young(&self) -> usize {
+        self.largest_young.load(Ordering::Relaxed)
+    }
+
+    pub fn set_largest_young(&self, bytes: usize) {
+        self.largest_young.store(bytes, Ordering::Relaxed);
     }
 
     pub fn count_large(&self, bytes: usize) {

@@ -9,7 +9,7 @@ mod meters;
 mod thread;
 
 pub use allocate::AllocError;
-pub(super) use allocate::{Allocator, release_reserved};
+pub(super) use allocate::{Allocator, Reserved};
 pub(crate) use barrier::Barrier;
 pub(crate) use handles::Handles;
 pub(super) use meters::Meters;

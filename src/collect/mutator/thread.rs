@@ -3,14 +3,14 @@
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 
-use super::Meters;
+use super::{Meters, Reserved};
 use crate::collect::remembered::LogBuffer;
 use crate::collect::roots::{Frames, RootBuffer, StoppedStack};
 use crate::collect::weak::Watch;
 use crate::heap_id::HeapId;
 use crate::object::{ObjectRef, Span};
 use crate::observe::Sampler;
-use crate::space::{Bitmap, Memory, Regions, Tlh};
+use crate::space::{Bitmap, Memory, Regions, StoreBuffer, Tlh};
 use crate::sync::{AtomicBool, Child, Mutex, ThreadId, current_thread};
 use crate::threads::Thread;
 
@@ -20,6 +20,8 @@ pub(crate) type MutatorThread = Thread<MutatorState>;
 #[derive(Default)]
 pub(crate) struct Local {
     pub log: LogBuffer,
+    /// Slots that it has logged without its store buffer, and not yet counted in the log's length.
+    pub logged_singly: usize,
     /// Overwritten references that the running mark may not have reached.
     pub snapshot: Vec<ObjectRef>,
     pub roots: RootBuffer,
@@ -27,8 +29,8 @@ pub(crate) struct Local {
     /// What the registers and the native stack held when the thread last stopped, of words that lie in the
     /// heap. A copy, since a blocked thread goes on using its stack.
     pub stack_words: Vec<usize>,
-    /// Zeroed, armed regions that `reserve` set aside for a large object.
-    pub reserved: Span,
+    /// Regions that `reserve` set aside for a large object.
+    pub reserved: Reserved,
     /// The size of an allocation that failed, for the next safepoint to make room for.
     pub failed: Option<usize>,
     /// That failure went to the program as out of memory.
@@ -43,11 +45,12 @@ pub(crate) struct Local {
     pub tlh_size: usize,
 }
 
-/// The fast paths use only the first three words, whose places `raw::fast_paths` publishes.
+/// The fast paths use only the first four fields, whose places `raw::fast_paths` publishes.
 #[repr(C)]
 pub(crate) struct MutatorState {
     pub tlh: Tlh,
     pub log_bits: Bitmap,
+    pub store_buffer: StoreBuffer,
     frames: Frames,
     /// Where the part of the native stack that is scanned conservatively ends. Zero if none is.
     stack_base: Cell<usize>,
@@ -68,10 +71,11 @@ unsafe impl Sync for MutatorState {}
 unsafe impl Send for MutatorState {}
 
 impl MutatorState {
-    pub fn new(heap: HeapId, memory: &Memory, sampler: Sampler) -> Self {
+    pub fn new(heap: HeapId, memory: &Memory, marking: bool, sampler: Sampler) -> Self {
         Self {
             tlh: Tlh::default(),
             log_bits: memory.log_bits,
+            store_buffer: StoreBuffer::new(memory.regions, marking),
             frames: Frames::default(),
             stack_base: Cell::new(0),
             heap,
@@ -150,7 +154,8 @@ impl std::ops::Deref for Running<'_> {
 
 impl<'a> Running<'a> {
     /// # Safety
-    /// The record is the caller's, and the result is used only while that thread is in the heap.
+    /// The record is the caller's, and the result is used only while that thread is in the heap. Or the caller leads
+    /// a pause, and uses the result only within it.
     #[inline(always)]
     pub unsafe fn new(thread: &'a MutatorThread) -> Self {
         Self(thread, PhantomData)

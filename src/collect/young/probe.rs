@@ -26,6 +26,10 @@ pub(crate) struct Probe {
     seen: Bitmap,
     blocks: Blocks,
     stack: Vec<ObjectRef>,
+    /// Large objects that are marked and not yet scanned, and runs of slots that are partly so.
+    large: Vec<ObjectRef>,
+    ranges: Vec<SlotRange>,
+    array_bytes: usize,
     /// Objects whose marks stop at the end of their first block.
     overhanging: Vec<Span>,
     /// The regions that had marks at the last `tally`, some perhaps twice.
@@ -45,6 +49,9 @@ impl Probe {
             seen,
             blocks: Blocks::new(regions),
             stack: Vec::with_capacity(1024),
+            large: Vec::new(),
+            ranges: changes.ranges.clone(),
+            array_bytes: 0,
             overhanging: Vec::new(),
             occupied: Vec::new(),
             timer: CpuTimer::start(),
@@ -54,7 +61,7 @@ impl Probe {
         };
         // A batch at a time, so that its misses overlap.
         let mut batches = roots.chunks(BATCH).chain(changes.slots.chunks(BATCH));
-        probe.complete = changes.ranges.iter().all(|range| probe.trace_range(range.clone()))
+        probe.complete = probe.drain()
             && batches.all(|slots| {
                 slots.iter().for_each(|slot| slot.address().prefetch());
                 slots.iter().for_each(|&slot| probe.visit(slot));
@@ -65,36 +72,64 @@ impl Probe {
     }
 
     pub fn result(&self) -> Probed {
-        let occupied = self.occupied.len() * self.regions.size();
+        let small =
+            self.occupied.iter().filter(|&&region| self.regions.state(region) == State::YOUNG).count();
+        let occupied = small * self.regions.size() + self.array_bytes;
         Probed { survivors: self.survivors, occupied, complete: self.complete, time: self.timer.elapsed() }
-    }
-
-    fn trace_range(&mut self, mut range: SlotRange) -> bool {
-        while let Some(front) = range.split_front(8 * BATCH) {
-            front.visit(|slot| self.visit(slot));
-            if !self.drain() {
-                return false;
-            }
-        }
-        range.visit(|slot| self.visit(slot));
-        self.drain()
     }
 
     /// False if the time runs out first.
     #[inline(never)]
     fn drain(&mut self) -> bool {
-        while !self.stack.is_empty() {
+        while !(self.stack.is_empty() && self.large.is_empty() && self.ranges.is_empty()) {
             if self.timer.exceeds(self.limit) {
                 rare!(ProbeGaveUp);
                 return false;
             }
-            let mut blocks = self.blocks;
-            let traced = blocks.trace(self);
-            self.blocks = blocks;
-            self.survivors.objects += traced.objects;
-            self.survivors.bytes += traced.bytes;
+            if !self.stack.is_empty() {
+                let mut blocks = self.blocks;
+                let traced = blocks.trace(self);
+                self.blocks = blocks;
+                self.survivors.objects += traced.objects;
+                self.survivors.bytes += traced.bytes;
+            } else if let Some(object) = self.large.pop() {
+                self.open_large(object);
+            } else {
+                let front = self.ranges.last_mut().and_then(|range| range.split_front(8 * BATCH));
+                front.or_else(|| self.ranges.pop()).inspect(|range| range.visit(|slot| self.visit(slot)));
+            }
         }
         true
+    }
+
+    /// One that has no slots costs a scavenge nothing, so it does not count.
+    fn open_large(&mut self, object: ObjectRef) {
+        if object.descriptor().has_slots() {
+            let elements = SlotRange::of_object(object, |slot| self.visit(slot));
+            self.array_bytes += object.size();
+            self.survivors.bytes += object.size();
+            self.survivors.elements += elements.len();
+            self.ranges.push(elements);
+        }
+    }
+
+    #[inline(always)]
+    fn reach(&mut self, object: ObjectRef) {
+        let state = self.regions.state_at(object.address());
+        if state == State::YOUNG {
+            self.seen.word_address(object.address()).prefetch();
+            self.stack.push(object);
+        } else if state.any(State::YOUNG) {
+            self.reach_large(object);
+        }
+    }
+
+    #[inline(never)]
+    fn reach_large(&mut self, object: ObjectRef) {
+        if self.seen.set_alone(object.address()) {
+            self.regions.info(self.regions.index_of(object.address())).set_probed();
+            self.large.push(object);
+        }
     }
 
     /// Notes the regions marked since the last call.
@@ -108,13 +143,12 @@ impl Probe {
     }
 
     /// Also keeps `watched` alive. If all that can be traced in time, the finished map is left saying exactly
-    /// which small young objects are, and the result is their regions in order. If not, it is only partly marked.
+    /// which young objects are, and the result is their regions in order. If not, it is only partly marked.
     pub fn into_occupied(mut self, space: &Space, watched: Vec<ObjectRef>) -> Option<Vec<RegionIndex>> {
         if !self.complete {
             return None;
         }
-        let small = |object: &ObjectRef| self.regions.state_at(object.address()) == State::YOUNG;
-        self.stack = watched.into_iter().filter(small).collect();
+        watched.into_iter().for_each(|object| self.reach(object));
         let complete = self.drain();
         self.tally(space);
         complete.then(|| {
@@ -133,12 +167,8 @@ impl BlockTracer for Probe {
 
     #[inline(always)]
     fn visit(&mut self, slot: Slot) {
-        // A young large object has no slots and is never copied, so it costs nothing.
-        if let Some(target) = self.regions.decode(slot.load())
-            && self.regions.state_at(target.address()) == State::YOUNG
-        {
-            self.seen.word_address(target.address()).prefetch();
-            self.stack.push(target);
+        if let Some(target) = self.regions.decode(slot.load()) {
+            self.reach(target);
         }
     }
 

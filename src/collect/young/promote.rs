@@ -14,31 +14,29 @@ pub(crate) struct Promotion<'a> {
     pub birth: u64,
 }
 
-/// Returns the bytes promoted. It takes the whole nursery, because a part would have unrecorded references to the
-/// rest.
-pub(crate) fn promote_in_place(space: &Space, promotion: Promotion<'_>) -> usize {
+/// Returns the bytes promoted, in regions of small objects and of large ones. It takes the whole nursery, because a
+/// part would have unrecorded references to the rest.
+pub(crate) fn promote_in_place(space: &Space, promotion: Promotion<'_>) -> (usize, usize) {
     let Promotion { occupied, tracking, marking, birth } = promotion;
     rare!(PromotedDuringMark, marking);
-    let (regions, mut bytes, mut promoted) = (space.memory.regions, 0, Vec::new());
+    let (regions, mut small, mut large, mut promoted) = (space.memory.regions, 0, 0, Vec::new());
     for region in space.nursery.flip() {
-        let (extent, small) = (regions.extent(region), !regions.state(region).any(State::LARGE));
-        if small && occupied.is_some_and(|occupied| occupied.binary_search(&region).is_err()) {
+        if occupied.is_some_and(|occupied| occupied.binary_search(&region).is_err()) {
             rare!(PromotionFreedRegion);
             // SAFETY: the probe reached nothing in it, and the dead objects that refer to it are not promoted.
             unsafe { space.release(region) };
             continue;
         }
         space.make_old(region, if occupied.is_some() { Valid::Probed } else { Valid::All }, marking, birth);
-        bytes += extent.len();
-        // A young large object has no slots.
-        if small {
-            promoted.push(extent);
-        }
+        *if regions.state(region).any(State::LARGE) { &mut large } else { &mut small } +=
+            regions.extent(region).len();
+        // The scan finds a large object by the mark of its first word.
+        promoted.push(regions.span(region));
     }
     if let Some((changes, backlog)) = tracking {
         backlog
             .extend(changes.ranges.into_iter().map(Unscanned::Range).chain([Unscanned::List(changes.slots)]));
         backlog.defer(promoted);
     }
-    bytes
+    (small, large)
 }

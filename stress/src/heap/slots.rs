@@ -160,8 +160,9 @@ impl<'m> Obj<'m> {
             Slots::Nan(slots) => slots[index].set(cx.m(), value.to_value()),
             Slots::Low(slots) => slots[index].set(cx.m(), value.to_value()),
             Slots::Vector(_) => unreachable!("a vector has operations of its own"),
+            // The barrier of fast path 1, for a third of the stores. So both forms meet on a slot.
             // SAFETY: see `Obj`.
-            Slots::Raw if self.kind() == Kind::Conservative => unsafe {
+            Slots::Raw if mix(self.encode(value) as u64).is_multiple_of(3) => unsafe {
                 cx.raw.barrier(self.raw_slot(index));
                 let word = AtomicUsize::from_ptr(self.raw.as_ptr(slot_offset(self.kind(), index)).cast());
                 // Release: as the barrier's contract asks.
