@@ -1,26 +1,34 @@
-//! Five deterministic workloads in six cases. `docs/performance.md` describes them.
+//! Ten deterministic workloads in eleven cases. `docs/performance.md` describes them.
 //!
 //! Each case runs its quick size twice, untimed, then a full collection, then the timed run, and prints one
 //! line. The heap gets its limit, huge pages and pre-touching, and no other setting.
 
 #![forbid(unsafe_code)]
 
+mod buffers;
 mod list;
 mod lru;
+mod persistent;
 mod queue;
+mod record;
 mod runner;
+mod server;
+mod sort;
 mod splay;
+mod tables;
 mod trees;
 
 use std::error::Error;
+use std::ops::BitXor;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
 use coppice_gc::stats::CollectionStats;
-use coppice_gc::{AllocError, CollectionKind, Config, Heap};
+use coppice_gc::{AllocError, CollectionKind, Config, Heap, Mutator};
 use runner::{Runner, Size, mix};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Workload {
@@ -29,24 +37,34 @@ enum Workload {
     Lru,
     List,
     Queue,
+    Persistent,
+    Sort,
+    Tables,
+    Buffers,
+    Server,
 }
 
-use Workload::{List, Lru, Queue, Splay, Trees};
+use Workload::{Buffers, List, Lru, Persistent, Queue, Server, Sort, Splay, Tables, Trees};
 
 /// Workload, threads, checksum, quick checksum.
-const CASES: [(Workload, usize, u64, u64); 6] = [
+const CASES: [(Workload, usize, u64, u64); 11] = [
     (Trees, 1, 1012461328011851158, 2832318293840110658),
     (Trees, 2, 12266956967845290170, 11508403881894927998),
     (Splay, 1, 5090312512759636129, 2962934143659339469),
     (Lru, 1, 8721160323334792285, 159266450993227251),
     (List, 1, 3669414889051878945, 6950274333067961612),
     (Queue, 2, 10389292942528531858, 11644531676379276972),
+    (Persistent, 1, 5343675486441576146, 1),
+    (Sort, 1, 18261171493674690482, 2),
+    (Tables, 1, 10860585134187975187, 3),
+    (Buffers, 1, 15315668535687711953, 4),
+    (Server, 32, 103078255518168439, 5),
 ];
 
 #[derive(Parser)]
 #[command(about = "Runs the collector's benchmark workloads")]
 struct Options {
-    /// The workload to run; without one, all six cases
+    /// The workload to run; without one, all eleven cases
     workload: Option<Workload>,
     /// Threads for `trees`; the other workloads have a fixed number
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
@@ -76,16 +94,40 @@ impl Workload {
             Lru => size.scaled(1536, 108),
             List => size.pick(920, 48),
             Queue => size.pick(620, 36),
+            Persistent => size.pick(160, 24),
+            Sort => size.pick(100, 16),
+            Tables => size.pick(260, 40),
+            Buffers => size.pick(400, 64),
+            Server => size.pick(300, 40),
         }
     }
 
     fn run(self, heap: &Heap, threads: usize, size: Size) -> Result<Vec<Runner>, AllocError> {
+        let seeded = |body: fn(&mut Mutator, &mut Runner, usize) -> Result<(), AllocError>| {
+            runner::on_threads(heap, threads, |m, index| {
+                let mut runner = Runner::new(index as u64);
+                body(m, &mut runner, size.pick(10, 1)).map(|()| runner)
+            })
+        };
         match self {
             Trees => runner::on_threads(heap, threads, |m, index| trees::run(m, index, size)),
             Splay => runner::on_threads(heap, 1, |m, _| splay::run(m, size)),
             Lru => runner::on_threads(heap, 1, |m, _| lru::run(m, size)),
             List => runner::on_threads(heap, 1, |m, _| list::run(m, size)),
             Queue => queue::run(heap, size),
+            Persistent => seeded(persistent::run),
+            Sort => seeded(sort::run),
+            Tables => seeded(tables::run),
+            Buffers => seeded(buffers::run),
+            Server => seeded(server::run),
+        }
+    }
+
+    /// Combines the threads' hashes, as the same program in Java does.
+    fn checksum(self, hashes: impl Iterator<Item = u64>) -> u64 {
+        match self {
+            Trees | Splay | Lru | List | Queue => hashes.fold(0, mix),
+            Persistent | Sort | Tables | Buffers | Server => hashes.fold(0, u64::bitxor),
         }
     }
 }
@@ -110,15 +152,15 @@ fn run_case(workload: Workload, threads: usize, options: &Options) -> Result<(),
         });
     }
 
-    let started = Instant::now();
+    let (cpu_before, started) = (cpu_ms()?, Instant::now());
     let runners = workload.run(&heap, threads, size)?;
-    let wall = started.elapsed();
+    let (wall, cpu) = (started.elapsed(), cpu_ms()? - cpu_before);
 
-    let checksum = runners.iter().fold(0, |checksum, runner| mix(checksum, runner.hash));
+    let checksum = workload.checksum(runners.iter().map(|runner| runner.hash));
     let (p99, max) = p99_and_max(runners.into_iter().flat_map(|runner| runner.gaps));
     let name = format!("{workload:?}").to_lowercase();
     print!("workload={name} threads={threads} checksum={checksum} wall_ms={}", wall.as_millis());
-    print!(" max_gap_us={max} p99_gap_us={p99}");
+    print!(" cpu_ms={cpu} max_gap_us={max} p99_gap_us={p99}");
     if options.stats {
         print_stats(&pauses.lock().unwrap());
     }
@@ -131,6 +173,14 @@ fn run_case(workload: Workload, threads: usize, options: &Options) -> Result<(),
         }
         _ => Ok(()),
     }
+}
+
+/// The processor time of all threads.
+fn cpu_ms() -> Result<u64, Box<dyn Error>> {
+    let (mut system, process) = (System::new()?, Pid::from_u32(std::process::id()));
+    let wanted = ProcessRefreshKind::nothing().with_cpu();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), false, wanted);
+    Ok(system.process(process).ok_or("the system does not list this process")?.accumulated_cpu_time())
 }
 
 /// In microseconds.

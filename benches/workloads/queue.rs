@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::{Duration, Instant};
 
 use coppice_gc::{AllocError, Field, Gc, Heap, Mutator, Root, Trace};
 
@@ -10,8 +9,6 @@ use crate::runner::{Outcome, Runner, Size, on_threads};
 
 const RING: usize = 1024;
 const BATCH: usize = 64;
-/// What a waiting thread offers the collector between two looks at its counter.
-const DONATION: Duration = Duration::from_micros(5);
 
 #[derive(Trace)]
 struct Message {
@@ -40,7 +37,6 @@ impl Channel {
                 return Err(AllocError::OutOfMemory);
             }
             m.safepoint();
-            m.idle(Instant::now() + DONATION);
             std::thread::yield_now();
         }
         Ok(())

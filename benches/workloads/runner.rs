@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use coppice_gc::{AllocError, Heap, Mutator};
+use coppice_gc::{AllocError, Heap, Mutator, Root, Zeroed};
 
 pub type Outcome<T> = Result<T, AllocError>;
 
@@ -88,6 +88,11 @@ impl Runner {
         }
         Ok(())
     }
+}
+
+pub fn large_array<T: Zeroed>(m: &mut Mutator, len: usize) -> Outcome<Root<[T]>> {
+    m.reserve(len * size_of::<T>())?;
+    Ok(m.root(m.alloc_array(len)?))
 }
 
 /// Runs `body` in the heap on `count` threads, the first being this one.
