@@ -10,7 +10,7 @@ use crate::args::*;
 use crate::nesting::check_allowed;
 use crate::status::*;
 
-/// Rises when something is added to this header. A library serves its own version and all before it.
+/// Rises when the library gains a function, or a struct a member. A library serves its own version and all before it.
 pub const COPPICE_API_VERSION: u32 = 1;
 
 /// A heap flag: each thread's registers and whole stack are conservative roots, from `coppice_enter` on. So a

@@ -78,8 +78,8 @@ impl Mutator {
 
     /// Collects until `bytes` can be allocated, or reports that they cannot.
     ///
-    /// Call it just before allocating a large array. The memory is then also cleared outside the heap, so that
-    /// no other thread's collection waits for that.
+    /// Call it just before allocating a large array. Over 8 MiB, the memory is then also cleared outside the heap, so
+    /// that no other thread's collection waits for that.
     pub fn reserve(&mut self, bytes: usize) -> Result<(), AllocError> {
         self.inside().reserve(bytes.saturating_add(2 * WORD))
     }

@@ -4,10 +4,10 @@ use std::fmt;
 
 use coppice_gc_derive::Trace;
 
-use super::Trace;
 use super::object::{describe, sealed};
 use super::word::Word;
 use super::{Encoding, Field, Gc, Mutator, NanBoxing, Value, ValueField};
+use super::{Trace, Zeroed};
 use crate::collect::AllocError;
 use crate::object::{ObjectRef, TypeDescriptor, WORD};
 use crate::sync::{AtomicBool, AtomicUsize, Ordering, SpinGuard};
@@ -29,6 +29,19 @@ impl<F: Trace> Parts<F> {
 
     fn items<'m>(&self, m: &'m Mutator) -> &'m [F] {
         self.items.get(m).map_or(&[], Gc::to_ref)
+    }
+
+    /// Doubles the capacity. The caller holds the lock.
+    #[cold]
+    #[track_caller]
+    fn grow<'m>(&self, m: &'m Mutator) -> Result<&'m [F], AllocError>
+    where
+        F: Zeroed,
+    {
+        let items = self.items(m);
+        let grown = m.alloc_resized(items, (2 * items.len()).max(4))?;
+        self.items.set(m, Some(grown));
+        Ok(Gc::to_ref(grown))
     }
 
     fn len(&self) -> usize {
@@ -146,16 +159,16 @@ macro_rules! vector {
             }
 
             /// Appends an item. If the vector cannot grow, nothing changes.
+            #[inline]
             #[track_caller]
             pub fn push(&self, m: &Mutator, item: $item<'_, $parameter>) -> Result<(), AllocError> {
                 let _lock = self.0.lock();
-                let (len, mut items) = (self.len(), self.0.items(m));
-                if len == items.len() {
-                    let grown = m.alloc_resized(items, (2 * len).max(4))?;
-                    self.0.items.set(m, Some(grown));
-                    items = Gc::to_ref(grown);
-                }
-                items[len].set(m, item.into());
+                let len = self.len();
+                let field = match self.0.items(m).get(len) {
+                    Some(field) => field,
+                    None => &self.0.grow(m)?[len],
+                };
+                field.set(m, item.into());
                 self.0.set_len(len + 1);
                 Ok(())
             }

@@ -30,6 +30,24 @@ fn arrays_of_structs() {
 }
 
 #[test]
+fn a_resized_array_starts_with_its_source_and_ends_in_zeros() {
+    for (from, to) in [(0, 3), (3, 0), (5, 5), (100, 7), (100, LARGE), (LARGE, 2 * LARGE)] {
+        survives(
+            |m| {
+                let name = text(m, "kept");
+                m.alloc_resized(&m.alloc_array_from_fn::<Field<str>>(from, |_| Ok(name)).unwrap(), to)
+                    .unwrap()
+            },
+            |m, names| {
+                assert_eq!(names.len(), to);
+                assert!(names.iter().take(from).all(|name| read(m, name) == "kept"));
+                assert!(names.iter().skip(from).all(|name| name.get(m).is_none()));
+            },
+        );
+    }
+}
+
+#[test]
 fn strings() {
     for string in ["", "7 bytes", "8 bytes.", "größer 🌳", &"large".repeat(LARGE * 2)] {
         survives(|m| m.alloc_str(string).unwrap(), |_, it| assert_eq!(&*it, string));

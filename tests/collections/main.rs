@@ -4,8 +4,10 @@
 mod common;
 
 mod ages;
+mod barrier;
 mod counters;
 mod graphs;
+mod large_arrays;
 mod meeting;
 mod no_room;
 mod out_of_memory;

@@ -99,6 +99,24 @@ TEST(every_kind_of_store_keeps_a_young_object) {
     CHECK(*ITEM(0) == old);
 }
 
+TEST(many_stores_by_both_barriers_keep_young_objects) {
+    enum { LENGTH = 3000 };
+    roots[0] = coppice_alloc_array(m, vector_type, LENGTH);
+    OK(coppice_collect(m, COPPICE_FULL));
+    for (long round = 0; round < 2; round++) {
+        roots[1] = cell(round);
+        if (round == 1) OK(coppice_start_mark(m));
+        for (long at = 0; at < LENGTH; at++) {
+            OK(at % 5 ? coppice_barrier_for(m, ITEM(at), (uintptr_t)roots[1]) : coppice_barrier(m, ITEM(at)));
+            __atomic_store_n(ITEM(at), roots[1], __ATOMIC_RELEASE);
+        }
+        OK(coppice_collect(m, COPPICE_SCAVENGE));
+        collect_every_way();
+        for (long at = 0; at < LENGTH; at++) CHECK(*ITEM(at) == roots[1]);
+    }
+    FAILS(coppice_barrier_for(NULL, ITEM(0), 0), COPPICE_BAD_ARGUMENT, "mutator");
+}
+
 TEST(tagged_references_move_and_other_words_stay) {
     const struct {
         uintptr_t tag, ignored, mark;

@@ -25,6 +25,7 @@ fn len(stamp: u64) -> usize {
 
 pub struct Churn<'h> {
     node: &'h TypeDescriptor,
+    array: &'h TypeDescriptor,
     table: RawRoot,
     model: Vec<Vec<u64>>,
     rng: Rng,
@@ -38,12 +39,12 @@ impl<'h> Churn<'h> {
     pub fn new(heap: &'h RawHeap, m: &mut RawMutator, bytes: usize, rng: Rng, progress: &AtomicU64) -> Self {
         let define = |descriptor: Result<_, _>| heap.define(descriptor.expect("the layout is sound"));
         let node = define(TypeDescriptor::array("Churned", 16, 1).and_then(|it| it.with_slots(&[NEXT])));
-        let table =
+        let array =
             define(TypeDescriptor::array("[Churned]", 0, 8).and_then(|it| it.with_element_slots(&[0])));
         let lists = bytes / (NODES_IN_A_LIST * NODE_SIZE);
         // SAFETY: see above.
-        let table = unsafe { m.alloc(table, lists).map(|table| m.root(table)) }.expect("a new heap has room");
-        let mut churn = Self { node, table, model: vec![Vec::new(); lists], rng, turn: 0 };
+        let table = unsafe { m.alloc(array, lists).map(|table| m.root(table)) }.expect("a new heap has room");
+        let mut churn = Self { node, array, table, model: vec![Vec::new(); lists], rng, turn: 0 };
         for list in 0..lists {
             churn.regrow(m, list, 0).expect("a new heap has room");
             progress.fetch_add(1, Relaxed);
@@ -124,6 +125,20 @@ impl<'h> Churn<'h> {
                 }
                 progress.fetch_add(1, Relaxed);
             }
+        }
+        if self.rng.u8(..4) == 0 {
+            self.drop_huge_arrays(m, bytes, progress);
+        }
+    }
+
+    /// Makes garbage that is born old, faster than a mark at its usual pace can free it.
+    fn drop_huge_arrays(&self, m: &mut RawMutator, bytes: usize, progress: &AtomicU64) {
+        for _ in 0..16 {
+            // SAFETY: see above.
+            if let Err(error) = unsafe { m.alloc(self.array, bytes / 8 / size_of::<usize>()) } {
+                return assert_eq!(error, AllocError::OutOfMemory);
+            }
+            progress.fetch_add(1, Relaxed);
         }
     }
 
