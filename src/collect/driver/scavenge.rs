@@ -66,7 +66,12 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     // The policy only proposes. These are the conditions that safety sets.
     let start_mark = (request == Request::StartMark || (automatic && plan.start_mark))
         && gc.mark.phase() == CyclePhase::Idle;
-    let partial = request == Request::Partial || (automatic && plan.partial && gc.marking().may_evacuate());
+    // The live share under which a candidate may be evacuated, if any may.
+    let partial = match request {
+        Request::Partial => Some(1.0),
+        _ => (automatic && plan.partial && gc.marking().may_evacuate())
+            .then(|| policy.evacuation_threshold(&heap)),
+    };
     let method = match request {
         Request::Promote if gc.settings.promote_in_place => Method::Promote,
         Request::PromoteSurvivors if gc.settings.promote_in_place => Method::Probe(Duration::MAX),
@@ -162,11 +167,12 @@ impl Scavenge<'_, '_> {
         &mut self,
         changes: Changes,
         roots: Option<RootSet>,
-        partial: bool,
+        partial: Option<f64>,
         start_mark: bool,
     ) -> (usize, usize) {
         let gc = self.pause.gc;
-        let (old, chosen) = if partial { self.choose_collection_set() } else { Default::default() };
+        let (old, chosen) =
+            partial.map(|threshold| self.choose_collection_set(threshold)).unwrap_or_default();
         let roots = if old.is_empty() {
             roots.unwrap_or_else(|| self.gather_roots(RootScope::Young, &changes))
         } else {
@@ -212,7 +218,7 @@ impl Scavenge<'_, '_> {
             self.young,
             &Copied { survivors, work, time, partial: evacuated, stats: &stats.scavenger },
         );
-        if partial {
+        if partial.is_some() {
             policy.after_evacuation(&chosen, &outcome.groups);
             stats.kind = CollectionKind::Partial;
             stats.old_regions = chosen.len();
@@ -223,7 +229,7 @@ impl Scavenge<'_, '_> {
     }
 
     /// Takes the policy's choice of the candidates that may be evacuated, and sets their compact groups.
-    fn choose_collection_set(&mut self) -> (Vec<RegionIndex>, Vec<policy::Candidate>) {
+    fn choose_collection_set(&mut self, threshold: f64) -> (Vec<RegionIndex>, Vec<policy::Candidate>) {
         let Collector { space, remembered, roots, weak, threads, .. } = self.pause.gc;
         self.pause.record.begin(PausePhase::Roots);
         if !self.pause.gc.marking().may_evacuate() {
@@ -231,11 +237,7 @@ impl Scavenge<'_, '_> {
         }
         let (regions, side) = (space.memory.regions, space.memory.finished_side());
         let count = SHORTLIST * threads.gang.size();
-        let mut shortlist = remembered.candidates.take(count, self.policy.evacuation_threshold(&self.heap));
-        if shortlist.is_empty() {
-            // One that was asked for takes what there is.
-            shortlist = remembered.candidates.take(count, 1.0);
-        }
+        let mut shortlist = remembered.candidates.take(count, threshold);
         let overflowed =
             |candidate: &mut Candidate| !regions.state(candidate.region).any(State::tracked(side));
         shortlist.extract_if(.., overflowed).for_each(|candidate| candidate.reuse_holes(space));
