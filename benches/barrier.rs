@@ -7,6 +7,7 @@ mod support;
 use std::error::Error;
 use std::hint::black_box;
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -64,6 +65,8 @@ fn on_arrays(
     [holder, value]: [Age; 2],
     work: impl for<'m> Fn(&'m Mutator, &'m Array, Gc<'m, u64>),
 ) -> Result<Duration, AllocError> {
+    // A slot that refers to a survivor would stay disarmed.
+    old.arrays.iter().for_each(|array| Field::fill(m, &array.get(m), None));
     m.collect(CollectionKind::Scavenge);
     let young = Objects::new(m)?;
     let of = |age| if age == Age::Old { old } else { &young };
@@ -125,11 +128,12 @@ fn measure(m: &mut Mutator, bounds: &mut Bounds) -> Result<(), AllocError> {
     };
     let plain_push = || {
         for _ in 0..ARRAYS {
-            let mut vector = Vec::new();
-            (0..SLOTS).for_each(|item| black_box(&mut vector).push(item));
+            // Threads may share a `GcVec`, so each push takes a lock.
+            let vector = Mutex::new(Vec::new());
+            (0..SLOTS).for_each(|item| black_box(&vector).lock().unwrap().push(item));
         }
     };
-    report("GcVec::push, over Vec::push", ratio(push, plain_push)?, 4.0);
+    report("GcVec::push, over a locked Vec's", ratio(push, plain_push)?, 1.0);
     Ok(())
 }
 

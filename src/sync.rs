@@ -93,6 +93,7 @@ impl Child {
 pub(crate) struct SpinGuard<'a>(&'a AtomicBool);
 
 impl<'a> SpinGuard<'a> {
+    #[inline]
     pub fn lock(locked: &'a AtomicBool) -> Self {
         // Acquire: pairs with the release in `drop`.
         while locked.swap(true, Ordering::Acquire) {
@@ -103,6 +104,7 @@ impl<'a> SpinGuard<'a> {
 }
 
 impl Drop for SpinGuard<'_> {
+    #[inline]
     fn drop(&mut self) {
         self.0.store(false, Ordering::Release);
     }

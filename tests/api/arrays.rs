@@ -35,8 +35,7 @@ fn a_resized_array_starts_with_its_source_and_ends_in_zeros() {
         survives(
             |m| {
                 let name = text(m, "kept");
-                m.alloc_resized(&m.alloc_array_from_fn(from, |_| Ok(name)).unwrap(), to)
-                    .unwrap()
+                m.alloc_resized(&m.alloc_array_from_fn(from, |_| Ok(name)).unwrap(), to).unwrap()
             },
             |m, names| {
                 assert_eq!(names.len(), to);

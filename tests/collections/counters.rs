@@ -179,6 +179,7 @@ fn an_overflowed_remembered_set_is_rebuilt() {
     each_config(unhurried().max_heap(4 * MIB).tenure_age(1), |config, _| {
         with_heap(config, |heap, m| {
             let array = m.root(m.alloc_array::<Field<str>>(20_000).unwrap());
+            m.collect(Full);
             let text = m.alloc_str("young").ok();
             array.get(m).iter().for_each(|field| field.set(m, text));
             for expected in [(true, true, 20_000), (true, false, 20_000), (false, false, 0)] {
@@ -197,8 +198,10 @@ fn an_overflowed_remembered_set_is_rebuilt() {
 fn a_long_barrier_log_starts_a_scavenge() {
     with_heap(serial(), |heap, m| {
         let array = m.root(m.alloc_array::<Field<str>>(100_000).unwrap());
+        m.collect(Full);
+        let young = m.root(m.alloc_str("young").unwrap());
         for index in 0..100_000 {
-            array.get(m)[index].set(m, None);
+            array.get(m)[index].set(m, Some(young.get(m)));
             m.safepoint();
         }
         assert_eq!((last(heap).cause, heap.stats().scavenges), (Cause::BarrierLog, 1));

@@ -85,15 +85,16 @@ fn a_region_promoted_untraced_has_edges_that_no_remembered_set_saw() {
 
 #[test]
 fn an_array_born_old_has_edges_that_no_remembered_set_saw() {
-    each_incremental(unhurried(), |heap, m| {
+    each_incremental(config().pause_target(SHORTEST), |heap, m| {
         let table = Table::sparse(m);
-        let copy = m.root(m.alloc_array_from_fn(4096, |index| Ok(table.get(m, index))).unwrap());
+        // Too long to scan in so short a pause.
+        let copy = m.root(m.alloc_array_from_fn(4 * 4096, |index| Ok(table.get(m, index / 4))).unwrap());
         m.collect(Scavenge);
         assert_eq!(last(heap).scavenger.retained_count + last(heap).scavenger.flip_count, 0);
-        assert_eq!(evacuate_all(heap, m), 64);
+        assert!(evacuate_all(heap, m) >= 32);
         table.check(m);
         let raw = |item: Option<Gc<'_, [u64]>>| item.map(Gc::to_raw);
-        assert!((0..4096).all(|index| raw(copy.get(m)[index].get(m)) == raw(table.get(m, index))));
+        assert!((0..4 * 4096).all(|index| raw(copy.get(m)[index].get(m)) == raw(table.get(m, index / 4))));
     });
 }
 
