@@ -110,7 +110,7 @@
 
 /* The library. */
 
-// Rises when something is added to this header. A library serves its own version and all before it.
+// Rises when the library gains a function, or a struct a member. A library serves its own version and all before it.
 #define COPPICE_API_VERSION 1
 
 // A heap flag: each thread's registers and whole stack are conservative roots, from `coppice_enter` on. So a
@@ -929,6 +929,7 @@ coppice_status coppice_after_fork_in_child(void);
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
+
 /* The inline paths. A JIT can emit the same steps. */
 
 #if !defined(__GNUC__) && !defined(__clang__)

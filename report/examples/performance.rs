@@ -23,7 +23,7 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// The one whose first cell is `corner`.
+    /// The one whose first cell is `corner`, less its rows of ratios, which are in italics, and their means.
     fn find(page: &'a str, corner: &str) -> Drawn<Self> {
         let cells =
             |line: &'a str| line.trim_matches('|').split('|').map(|cell| cell.trim_matches([' ', '*']));
@@ -33,10 +33,9 @@ impl<'a> Table<'a> {
             let mut cells = cells(line);
             (cells.next().unwrap_or_default(), cells.map(|cell| cell.replace(',', "").parse().ok()).collect())
         };
-        Ok(Self {
-            cases: cells(head).skip(1).map(|case| case.replace('`', "")).collect(),
-            rows: lines.skip(1).take_while(|line| line.starts_with('|')).map(row).collect(),
-        })
+        let cases = cells(head).filter(|cell| cell.starts_with('`'));
+        let rows = lines.skip(1).take_while(|line| line.starts_with('|') && !line.starts_with("| *"));
+        Ok(Self { cases: cases.map(|case| case.replace('`', "")).collect(), rows: rows.map(row).collect() })
     }
 
     fn column(&self, case: usize) -> impl Iterator<Item = Option<f64>> {
@@ -85,7 +84,7 @@ fn wall_against_gap(area: &Area<'_>, wall: &Table<'_>, gap: &Table<'_>, case: us
     // From the fastest up, each label is lifted clear of the earlier ones that are beside it.
     let mut labels: Vec<(i32, i32)> = Vec::new();
     for (name, gap, seconds) in points {
-        let colour = if name == OURS { RUST } else { NAVY };
+        let colour = if name.starts_with(OURS) { RUST } else { NAVY };
         let (x, y) = chart.backend_coord(&(gap, seconds));
         let beside = labels.iter().filter(|label| label.0.abs_diff(x) < 75);
         let lift = beside.map(|label| label.1 - 11 - y).fold(0, i32::min);
