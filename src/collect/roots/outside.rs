@@ -7,8 +7,8 @@ use crate::sync::Mutex;
 ///
 /// # Safety
 /// Each slot reported holds a valid reference to this heap, or a word that the collector ignores (see
-/// [`Slot`]). It stays where it is, and nobody else touches it, until the pause ends. So change such slots
-/// only from inside the heap.
+/// [`Slot`](crate::raw::Slot)). It stays where it is, and nobody else touches it, until the pause ends. So
+/// change such slots only from inside the heap.
 ///
 /// Adding and removing a source are safe. So one that holds references must be kept from code that could add it
 /// to another heap, or remove it across a safepoint and add it again.
