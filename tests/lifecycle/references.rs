@@ -53,7 +53,8 @@ fn soft_references_go_least_recently_used_first() {
             assert!(hot.get(m).get(m).is_some());
             m.safepoint();
         }
-        finish_cycle(m);
+        // A partial collection clears only those in its own regions, so the order holds once a mark has seen all.
+        m.collect(Mark);
         let cleared: Vec<_> = cold.iter().map(|soft| soft.get(m).is_cleared(m)).collect();
         assert!(cleared.is_sorted_by(|older, newer| older >= newer));
         // A quarter of the limit at least is still cached, and nothing had to be cleared wholesale.
