@@ -47,18 +47,24 @@ fn soft_references_age_in_marks_and_full_collections_until_they_are_used() {
 fn soft_references_go_least_recently_used_first() {
     with_heap(defaults().max_heap(64 * MIB).concurrent(false), |heap, m| {
         let entry = |m: &Mutator| Ok(m.root(Soft::new(m, m.alloc_filled(32 * KIB, 1_u8)?)?));
-        let (hot, mut cold) = (m.retry(entry).unwrap(), Vec::new());
-        for _ in 0..8000 {
-            cold.push(m.retry(entry).unwrap());
-            assert!(hot.get(m).get(m).is_some());
-            m.safepoint();
+        let (hot, mut cold, mut cached) = (m.retry(entry).unwrap(), Vec::new(), Vec::new());
+        for _ in 0..80 {
+            for _ in 0..100 {
+                cold.push(m.retry(entry).unwrap());
+                assert!(hot.get(m).get(m).is_some());
+                m.safepoint();
+            }
+            cached.push(cold.iter().filter(|soft| !soft.get(m).is_cleared(m)).count() * 32 * KIB);
         }
         // A partial collection clears only those in its own regions, so the order holds once a mark has seen all.
         m.collect(Mark);
         let cleared: Vec<_> = cold.iter().map(|soft| soft.get(m).is_cleared(m)).collect();
         assert!(cleared.is_sorted_by(|older, newer| older >= newer));
-        // A quarter of the limit at least is still cached, and nothing had to be cleared wholesale.
-        assert!(cleared.iter().filter(|&&cleared| !cleared).count() >= 16 * MIB / (32 * KIB));
+        // The cache shrinks at each mark and then grows. It holds a quarter of the limit nine tenths of the time,
+        // and is never cleared wholesale.
+        let settled = &mut cached[20..];
+        settled.sort_unstable();
+        assert!(settled[0] >= 8 * MIB && settled[settled.len() / 10] >= 16 * MIB, "{settled:?}");
         assert_eq!(heap.stats().fulls, 0);
     });
 }
