@@ -15,7 +15,7 @@ use crate::collect::weak::{Discovered, Liveness};
 use crate::object::{
     ADDRESS_BITS, Address, Header, ObjectRef, ReferenceObject, Slot, Special, TypeDescriptor, WORD,
 };
-use crate::space::{GROUPS, RegionIndex, Regions, SURVIVOR, State, TENURE};
+use crate::space::{GROUPS, MIN_HOLE, RegionIndex, Regions, SURVIVOR, State, TENURE};
 use crate::stats::ScavengerStats;
 use crate::sync::Ordering;
 
@@ -60,6 +60,7 @@ pub(super) struct Copier<'a> {
     held: Option<RegionIndex>,
     /// Other workers may be claiming objects of the region last entered.
     racing: bool,
+    /// The plan's, or zero once the survivor space is full, so that the rest of the copies keep to the fast path.
     tenure_age: u8,
     /// Where to prefetch, counted from an original. A long run mostly goes on through memory the way it was going.
     drift: isize,
@@ -170,7 +171,10 @@ impl<'a> Copier<'a> {
         let other = (young && self.plan.may_flip).then_some(SURVIVOR + TENURE - group.min(TENURE));
         for group in std::iter::once(group).chain(other) {
             if self.groups[group].make_room(self.plan, needed) {
-                rare!(CopiedToOtherSpace, young && (group == SURVIVOR) != (header.age() < self.tenure_age));
+                rare!(
+                    CopiedToOtherSpace,
+                    young && (group == SURVIVOR) != (header.age() < self.plan.tenure_age)
+                );
                 rare!(HashAppendedByCopy, header.grows_on_move());
                 return match header.grows_on_move() {
                     true => self.copy::<true>(object, header, size, group, young),
@@ -179,8 +183,9 @@ impl<'a> Copier<'a> {
             }
             let stats = &mut self.stats;
             if group == SURVIVOR {
-                stats.failed_flip_count += 1;
-                stats.failed_flip_bytes += needed as u64;
+                if needed <= MIN_HOLE {
+                    self.tenure_age = 0;
+                }
             } else if young {
                 stats.failed_tenure_count += 1;
                 stats.failed_tenure_bytes += needed as u64;
@@ -190,6 +195,10 @@ impl<'a> Copier<'a> {
         rare!(ScavengeBackedOut, young);
         rare!(EvacuationAborted, !young);
         self.stats.backout |= young;
+        if other.is_some() {
+            self.stats.failed_flip_count += 1;
+            self.stats.failed_flip_bytes += needed as u64;
+        }
         self.groups[home].stats.failed_copied_objects += 1;
         self.groups[home].stats.failed_copied_bytes += needed as u64;
         self.retain(object, header, home, young)
@@ -252,6 +261,10 @@ impl<'a> Copier<'a> {
             let ScavengerStats { flip_bytes_by_age, tenure_bytes_by_age, .. } = &mut self.stats;
             let by_age = if group == SURVIVOR { flip_bytes_by_age } else { tenure_bytes_by_age };
             by_age[usize::from(header.age())] += bytes as u64;
+            if group != SURVIVOR && header.age() < self.plan.tenure_age {
+                self.stats.failed_flip_count += objects as u64;
+                self.stats.failed_flip_bytes += bytes as u64;
+            }
             &mut to.stats.eden_stats
         } else {
             let birth = self.regions.info(self.regions.index_of(from.address())).birth();
