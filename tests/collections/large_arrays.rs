@@ -85,7 +85,7 @@ fn one_that_a_pause_could_not_scan_is_born_old() {
 #[test]
 fn one_that_is_probed_keeps_its_items_and_a_dead_one_is_freed() {
     // Until it has measured anything, the policy probes a nursery of this size, and has time to finish.
-    with_heap(serial().nursery(8 * MIB).pause_target(Duration::from_millis(20)), |heap, m| {
+    with_heap(serial().nursery(8 * MIB), |heap, m| {
         m.alloc_array::<Field<u64>>(SLOTS).unwrap();
         let table = filled(m);
         let buffers = Vec::from_iter((0..8 * KIB).map(|_| m.root(m.alloc_filled(1000, 0_u8).unwrap())));
