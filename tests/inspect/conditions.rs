@@ -13,7 +13,7 @@ use crate::support::*;
 
 /// Does about one slice of the running cycle. Returns whether more is left.
 fn advance(m: &mut Mutator) -> bool {
-    m.idle(Instant::now() + Duration::from_micros(10))
+    m.idle(Instant::now() + Duration::from_micros(if SANITIZED { 200 } else { 10 }))
 }
 
 #[test]
