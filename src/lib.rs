@@ -86,7 +86,7 @@ pub use api::{
     Mutex, NanBoxing, Object, Phantom, Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace,
     Untyped, Value, ValueField, ValueRoot, ValueStack, ValueVec, Var, Weak, WeakMap, WeakRoot, Zeroed,
 };
-pub use collect::AllocError;
+pub use collect::{AllocError, AllocFigures};
 pub use config::{Config, ConfigError};
 /// Lets a struct or an enum live in the heap. See the [`Trace`](trait@Trace) trait.
 pub use coppice_gc_derive::Trace;

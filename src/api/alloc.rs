@@ -37,7 +37,7 @@ impl Mutator {
         zeroed: bool,
     ) -> Result<ObjectRef, AllocError> {
         let inside = self.inside();
-        let size = T::DESCRIPTOR.size_for(len).ok_or(AllocError::TooLarge)?;
+        let size = T::DESCRIPTOR.size_for(len).ok_or_else(AllocError::overflow)?;
         let address = match inside.thread.tlh.bump(size) {
             Some(address) if zeroed => {
                 // SAFETY: the TLH is this thread's.

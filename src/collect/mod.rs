@@ -38,7 +38,7 @@
 //! 5. The watches, then the roots, then a shard of the monitors.
 //! 6. The mark's grey queue, then its unswept regions, then its overflow set.
 //! 7. The candidates, the backlog, the log, and the mark's object starts.
-//! 8. In `space`: the nursery, the old or the unmovable free lists; then a side of the remembered sets, or the pool.
+//! 8. In `space`: the mutators' free lists; then the nursery, the old or the packed free lists; then a side of the remembered sets, or the pool.
 //! 9. Those that threads sleep on, in `threads` and `sync`. A fork alone holds several, in the order of
 //!    `Collector::freeze`.
 
@@ -64,7 +64,7 @@ mod mutator;
 mod driver;
 
 pub(crate) use driver::{Collector, ExternalBytes, Frozen, Halt, Inside, Pause};
-pub use mutator::AllocError;
+pub use mutator::{AllocError, AllocFigures};
 pub(crate) use mutator::{MutatorState, MutatorThread};
 pub(crate) use roots::{Frame, RangeCell, RootCell, RootGroup, RootScope, StackCell};
 pub use roots::{RootKind, RootSource};

@@ -61,7 +61,9 @@ impl<'a> Verifier<'a> {
         let (mut dirty, mut logged) = (HashSet::new(), HashSet::new());
         gc.remembered.log.inspect(|log| {
             log.ranges.iter().for_each(|range| range.visit(|slot| _ = dirty.insert(slot)));
-            log.born_old.iter().for_each(|object| object.visit_slots(|slot| _ = dirty.insert(slot)));
+            // SAFETY: objects tile each run.
+            let born_old = log.born_old.iter().flat_map(|run| unsafe { run.objects() });
+            born_old.for_each(|object| object.visit_slots(|slot| _ = dirty.insert(slot)));
             log.slots.iter().for_each(|&slot| assert!(logged.insert(slot), "a slot is logged twice"));
         });
         let set =
@@ -104,7 +106,11 @@ impl<'a> Verifier<'a> {
     fn add_object(&mut self, region: RegionIndex, object: ObjectRef) {
         let (span, state) = (object.span(), self.regions.state(region));
         assert!(object.destination().is_none(), "{object:?} is still forwarded");
-        assert!(span.end <= self.regions.extent(region).end, "{object:?} overruns its region");
+        for later in self.regions.under(span).skip(self.regions.extent(region).len() / self.regions.size()) {
+            let overhang = (span.end - self.regions.span(later).start).min(self.regions.size());
+            let packed = self.regions.info(region).is_packed() && self.regions.info(later).overhang() == overhang;
+            assert!(packed, "{object:?} overruns its region");
+        }
         let marks = self.gc.space.memory.finished_marks();
         let marked = if state.is_old_small() { span } else { Span::new(span.start, 0) };
         assert!(marks.find(marked, false) == marked.end, "{object:?} is partly in a hole");

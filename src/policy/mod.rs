@@ -14,6 +14,7 @@
 //! | [`nursery`] | the nursery's size, and whether to copy it or promote it in place |
 //! | [`tenuring`] | the survivor space's size, and the tenure age |
 //! | [`evacuation`] | which old regions are worth emptying, and how many fit a pause |
+//! | [`placement`] | when medium objects are packed, and when objects are born in holes |
 //! | [`soft`] | which soft references give way |
 //!
 //! Sizes are bytes, times are nanoseconds, and *work* is counted as [`Traced::work`] says.
@@ -23,6 +24,7 @@ mod evacuation;
 mod nursery;
 mod observations;
 mod pacer;
+mod placement;
 #[cfg(test)]
 mod simulator;
 mod sizing;
@@ -38,6 +40,7 @@ pub(crate) use nursery::Method;
 pub(crate) use observations::{
     Candidates, Copied, Cycle, HeapView, Marked, Probed, Scavenged, Traced, Young,
 };
+pub(crate) use placement::Placement;
 pub(crate) use timer::Errand;
 
 use crate::config::Settings;
@@ -63,6 +66,7 @@ pub(crate) struct Allowance {
     pub tlh: usize,
     /// The largest object with slots that is born young.
     pub largest_young: usize,
+    pub placement: Placement,
     /// The work that each byte allocated owes. Zero if there is none to do.
     pub assist_rate: f64,
     /// Free bytes with pages that allocation should leave, so that the next copy takes no page faults.
@@ -85,6 +89,7 @@ pub(crate) struct Policy {
     tenuring: tenuring::Tenuring,
     evacuation: evacuation::Evacuation,
     soft: soft::SoftClock,
+    waste: placement::Waste,
 }
 
 impl Policy {
@@ -100,6 +105,7 @@ impl Policy {
             tenuring: tenuring::Tenuring::default(),
             evacuation: evacuation::Evacuation::default(),
             soft: soft::SoftClock::default(),
+            waste: placement::Waste::default(),
         }
     }
 
@@ -136,6 +142,7 @@ impl Policy {
             log,
             tlh: self.tlh_size(nursery),
             largest_young: (self.pause_target() * YOUNG_ARRAY_RATE) as usize,
+            placement: self.plan_placement(heap, nursery),
             assist_rate,
             copy_reserve,
             committed,
@@ -160,6 +167,7 @@ impl Policy {
         self.costs.mark.observe(marked.work, marked.time);
         self.sizing.after_mark(marked.bytes);
         self.pacer.after_mark(marked, external);
+        self.waste.after_mark(marked);
         self.timer.after_mark(heap.now);
         self.soft.after_mark(heap.soft_clock, self.sizing.soft_limit());
         self.evacuation.holes_wanted = false;

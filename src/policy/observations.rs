@@ -36,6 +36,8 @@ pub(crate) struct Marked {
     pub work: usize,
     /// Of objects that were reachable at its start.
     pub bytes: usize,
+    /// What the medium ones among them that are not large waste at the ends of regions, unless they are packed.
+    pub rounding: usize,
     pub time: Duration,
 }
 
@@ -73,8 +75,13 @@ pub(crate) struct HeapView {
     pub committed: usize,
     /// Bytes counted against the nursery's budget so far.
     pub charged: usize,
-    /// Bytes on old space's free lists.
+    /// Bytes on the free lists that tenuring fills, and on those that only mutators do.
     pub holes: usize,
+    pub mutator_holes: usize,
+    /// Bytes of holes that count as free memory, and so are in none of those figures.
+    pub lent: usize,
+    /// Bytes that large objects leave unused of their own regions.
+    pub rounding: usize,
     pub candidates: Candidates,
     /// Bytes promoted in place that must be scanned before a partial collection, and whether slices are scanning.
     pub unscanned: usize,
@@ -132,9 +139,11 @@ pub(crate) struct Scavenged {
     /// Bytes allocated since the last one, and how many the budget was.
     pub charged: usize,
     pub budget: usize,
-    /// Bytes that have become old since then: of small objects from the nursery, and of large and unmovable ones.
+    /// Bytes that have become old since then: of small objects from the nursery, of whole regions that stayed where
+    /// they were, and of objects that were born in holes.
     pub tenured: usize,
     pub immobile: usize,
+    pub buffered: usize,
     /// The largest object allocated since then, if it was a large one.
     pub largest: usize,
     /// Threads that have allocated since then, and those that were running as it began.
@@ -147,6 +156,6 @@ pub(crate) struct Scavenged {
 
 impl Scavenged {
     pub fn grown(&self) -> usize {
-        self.tenured + self.immobile
+        self.tenured + self.immobile + self.buffered
     }
 }

@@ -41,8 +41,9 @@ pub(super) struct Pacer {
     /// Bytes that become old, for each byte allocated and for each nanosecond.
     growth_per_byte: f64,
     growth_per_nano: f64,
-    /// The share of that growth which could go into holes.
+    /// The shares of that growth which could go into holes: by tenuring, and at birth.
     mobile: f64,
+    buffered: f64,
     last_scavenge: Duration,
     /// Threads that were running at the last scavenge.
     running: usize,
@@ -60,6 +61,7 @@ impl Default for Pacer {
             growth_per_byte: 0.5,
             growth_per_nano: 0.0,
             mobile: 1.0,
+            buffered: 0.0,
             last_scavenge: Duration::ZERO,
             running: 1,
             external: 0,
@@ -78,6 +80,7 @@ impl Pacer {
         average(&mut self.growth_per_nano, grown / (elapsed.as_nanos() as f64 + 1.0));
         // Weighted by bytes, over the growth since the last mark.
         self.mobile += (scavenged.tenured as f64 - self.mobile * grown) / self.grown.max(1) as f64;
+        self.buffered += (scavenged.buffered as f64 - self.buffered * grown) / self.grown.max(1) as f64;
     }
 
     pub fn before_mark(&mut self, work_bound: f64) {
@@ -120,7 +123,9 @@ impl Policy {
 
     /// The bytes that old space can grow by before the heap, nursery included, is `size`.
     fn room_under(&self, heap: &HeapView, size: usize) -> f64 {
-        let reusable = heap.holes as f64 * self.pacer.hole_yield() + self.recoverable(heap);
+        let reusable = heap.holes as f64 * self.pacer.hole_yield()
+            + heap.mutator_holes as f64 * HOLE_YIELD * self.pacer.buffered
+            + self.recoverable(heap);
         size as f64 - (heap.old + self.nursery_reserve()) as f64 + reusable
     }
 

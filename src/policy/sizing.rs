@@ -50,7 +50,7 @@ pub(super) struct Sizing {
     live: usize,
     /// The largest object allocated before the running mark began, and since. It was alive, though no mark says so.
     largest: [usize; 2],
-    /// What no collection could bring old space under, because of pins or the rounding of large objects.
+    /// What no collection could bring old space under, even with its holes lent.
     floor: usize,
     overshoot: f64,
     /// Full collections in a row that left too little room.
@@ -75,6 +75,10 @@ impl Sizing {
 
     pub fn live(&self) -> usize {
         self.live
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
     }
 
     pub fn soft_limit(&self) -> usize {
@@ -188,6 +192,11 @@ impl Policy {
     /// The bytes under the limit that must be free for the program to go on, or to go on for a while if `ample`.
     pub fn spare_room(&self, ample: bool) -> usize {
         self.sizing.spare_room(ample)
+    }
+
+    /// Whether that much is left beside `size` more bytes.
+    pub fn has_room(&self, heap: &HeapView, size: usize, ample: bool) -> bool {
+        heap.used() + size + self.spare_room(ample) <= self.sizing.limit
     }
 
     /// Whether the heap must be collected before it gets a nursery and an object of `size` bytes, or it would pass

@@ -70,7 +70,7 @@ impl RawMutator {
         len: usize,
     ) -> Result<ObjectRef, AllocError> {
         let (inside, caller) = (self.inside(), Location::caller());
-        inside.prepare(descriptor.size_for(len).ok_or(AllocError::TooLarge)?)?;
+        inside.prepare(descriptor.size_for(len).ok_or_else(AllocError::overflow)?)?;
         // SAFETY: the caller's promise.
         let object = inside.retry(|| unsafe { inside.allocate_unmovable(descriptor, len, caller) })?;
         self.add_type_finalizer(object, descriptor);

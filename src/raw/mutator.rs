@@ -79,7 +79,7 @@ impl RawMutator {
             if descriptor.special == Special::Conservative {
                 return self.alloc_unmovable(descriptor, len);
             }
-            let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
+            let size = descriptor.size_for(len).ok_or_else(AllocError::overflow)?;
             inside.prepare(size)?;
             let object = match self.alloc_in_tlh(descriptor, len, size) {
                 Some(object) => object,
@@ -104,7 +104,7 @@ impl RawMutator {
         descriptor: &TypeDescriptor,
         len: usize,
     ) -> Result<ObjectRef, AllocError> {
-        let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
+        let size = descriptor.size_for(len).ok_or_else(AllocError::overflow)?;
         // SAFETY: the caller's promise.
         unsafe {
             match self.alloc_in_tlh(descriptor, len, size) {

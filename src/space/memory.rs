@@ -25,6 +25,8 @@ pub(crate) struct Memory {
     pool: Mutex<RegionPool>,
     /// Bytes of regions that hold large objects. Only reported, so always relaxed.
     large: AtomicUsize,
+    /// The part of those that the objects leave unused. It only steers, so it is relaxed.
+    rounding: AtomicUsize,
     limit: usize,
     /// The most bytes that taking a run leaves committed. A hint, so always relaxed.
     retained: AtomicUsize,
@@ -74,6 +76,7 @@ impl Memory {
             finished_side: AtomicBool::new(false),
             pool: Mutex::new(RegionPool::new(limit / size, count, warm / size)),
             large: AtomicUsize::new(0),
+            rounding: AtomicUsize::new(0),
             limit,
             retained: AtomicUsize::new(limit),
             poison: settings.verify,
@@ -157,9 +160,15 @@ impl Memory {
         self.large.load(Ordering::Relaxed)
     }
 
-    /// Counts a new large object's regions, until they are given back.
-    pub(super) fn count_large(&self, bytes: usize) {
-        self.large.fetch_add(bytes, Ordering::Relaxed);
+    pub fn rounding(&self) -> usize {
+        self.rounding.load(Ordering::Relaxed)
+    }
+
+    /// Counts the regions of a new large object of `size` bytes, until they are given back.
+    pub(super) fn count_large(&self, extent: Span, size: usize) {
+        self.large.fetch_add(extent.len(), Ordering::Relaxed);
+        self.rounding.fetch_add(extent.len() - size, Ordering::Relaxed);
+        self.regions.info(self.regions.index_of(extent.start)).set_filled(extent.len() - size);
     }
 
     pub fn free(&self) -> usize {
@@ -257,11 +266,14 @@ impl Memory {
         unsafe { self.poison(extent) };
         if self.regions.state_at(extent.start).any(State::LARGE) {
             self.large.fetch_sub(extent.len(), Ordering::Relaxed);
+            let rounding = self.regions.info(self.regions.index_of(extent.start)).filled();
+            self.rounding.fetch_sub(rounding, Ordering::Relaxed);
         }
         let mut pool = self.pool.lock();
         for region in self.indices(extent).map(RegionIndex::new) {
             self.regions.set_state(region, State::FREE);
             self.regions.info(region).set_usage(Usage::Movable);
+            self.regions.info(region).set_packed(false);
             pool.give_back(region);
         }
     }

@@ -3,10 +3,12 @@
 mod bias;
 mod bitmap;
 mod bits;
+mod holes;
 mod memory;
 mod nursery;
 mod object_set;
 mod old;
+mod packed;
 mod pending_marks;
 mod pool;
 mod region;
@@ -16,7 +18,6 @@ mod store_buffer;
 mod tests;
 mod tlh;
 mod transitions;
-mod unmovable;
 
 pub(crate) use bias::Bias;
 pub(crate) use bitmap::{BLOCK, Bitmap};
@@ -38,7 +39,7 @@ use crate::object::{ObjectRef, Span, Tagging};
 /// The free bytes of an old region.
 pub(crate) struct Holes {
     pub total: usize,
-    /// In holes of at least [`MIN_HOLE`].
+    /// In holes of at least [`Usage::min_hole`].
     pub usable: usize,
 }
 
@@ -46,7 +47,8 @@ pub(crate) struct Space {
     pub memory: Memory,
     pub nursery: nursery::Nursery,
     pub old: old::OldSpace,
-    pub unmovable: unmovable::UnmovableSpace,
+    pub holes: holes::MutatorHoles,
+    pub packed: packed::PackedSpace,
     pub remembered: remembered_sets::RememberedSets,
 }
 
@@ -57,16 +59,17 @@ impl Space {
             memory,
             nursery: Default::default(),
             old: Default::default(),
-            unmovable: Default::default(),
+            holes: Default::default(),
+            packed: Default::default(),
             remembered: Default::default(),
         })
     }
 
-    /// The valid objects of a young or old region, without fillers. TLHs must have been retired, and no
+    /// The valid objects that start in a young or old region, without fillers. TLHs must have been retired, and no
     /// object may be forwarded.
     pub fn objects_in(&self, region: RegionIndex) -> impl Iterator<Item = ObjectRef> + use<> {
         let (regions, marks) = (self.memory.regions, self.memory.finished_marks());
-        let (state, mut rest) = (regions.state(region), regions.span(region));
+        let (state, mut rest) = (regions.state(region), regions.own_span(region));
         if state.any(State::LARGE) {
             rest = Span::new(rest.start, crate::object::WORD);
         }
@@ -88,10 +91,10 @@ impl Space {
     /// Nothing may be allocating in it.
     pub fn measure_holes(&self, region: RegionIndex) -> Holes {
         let memory = &self.memory;
-        let mut holes = Holes { total: 0, usable: 0 };
+        let (mut holes, least) = (Holes { total: 0, usable: 0 }, memory.regions.info(region).usage().min_hole());
         for hole in memory.finished_marks().runs(memory.regions.span(region), false) {
             holes.total += hole.len();
-            holes.usable += if hole.len() >= MIN_HOLE { hole.len() } else { 0 };
+            holes.usable += if hole.len() >= least { hole.len() } else { 0 };
             // SAFETY: unmarked memory holds no valid object.
             unsafe { memory.poison(hole) };
         }
@@ -103,19 +106,36 @@ impl Space {
 
     /// Puts a region's `usable` holes on a free list, or writes them off if they are too few.
     pub fn list_holes(&self, region: RegionIndex, usable: usize) {
-        let regions = self.memory.regions;
-        let list = FreeList { span: regions.span(region), bytes: usable };
+        self.list(FreeList { span: self.memory.regions.span(region), bytes: usable });
+    }
+
+    fn list(&self, list: FreeList) {
+        if list.bytes == 0 {
+            return;
+        }
+        let (regions, region) = (self.memory.regions, self.memory.regions.index_of(list.span.start));
         match regions.info(region).usage() {
-            _ if usable < MIN_RECYCLED => self.old.add_dark_matter(&self.memory, region, usable),
+            _ if list.bytes < MIN_RECYCLED => self.old.add_dark_matter(&self.memory, region, list.bytes),
             Usage::Movable => self.old.recycle([list]),
-            usage => self.unmovable.recycle(usage, list),
+            usage => self.holes.recycle(usage, list),
         }
     }
 
     /// Forgets all open regions and free lists, because the mark map that they came from is replaced.
     pub fn reset_free_lists(&self) {
         self.old.reset();
-        *self.unmovable.lock() = Default::default();
+        self.holes.reset();
+        self.packed.reset();
+    }
+
+    /// Bytes in holes that no collection can be counted on to win back.
+    pub fn immobile_hole_bytes(&self) -> usize {
+        self.mutator_hole_bytes()
+    }
+
+    /// Bytes on the free lists that only mutators take from.
+    pub fn mutator_hole_bytes(&self) -> usize {
+        self.holes.bytes() + self.packed.hole_bytes()
     }
 }
 

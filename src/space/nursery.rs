@@ -1,8 +1,13 @@
-//! The nursery's allocate space: the young regions, and the one that is being cut into TLHs.
+//! The nursery's allocate space: the young regions, and the parts of them that are being cut into TLHs.
+
+use std::collections::BinaryHeap;
 
 use super::{Memory, RegionIndex, Regions, State};
-use crate::object::{Span, fill};
+use crate::object::{Address, Span, fill};
 use crate::sync::{AtomicUsize, Mutex, Ordering};
+
+/// A shorter gap between pinned objects is not worth a refill.
+const MIN_GAP: usize = 512;
 
 #[derive(Default)]
 struct Young {
@@ -10,6 +15,9 @@ struct Young {
     regions: Vec<RegionIndex>,
     /// What is left of the newest region.
     open: Span,
+    /// The lengths and starts of the fillers between pinned objects, and their total.
+    gaps: BinaryHeap<(usize, Address)>,
+    gap_bytes: usize,
     /// The size of all of them, of those that hold small objects, and of the large objects that have slots.
     bytes: usize,
     small_bytes: usize,
@@ -21,6 +29,17 @@ impl Young {
         self.regions.push(region);
         self.bytes += regions.extent(region).len();
         self.small_bytes += if regions.state(region).any(State::LARGE) { 0 } else { regions.size() };
+    }
+
+    /// # Safety
+    /// The span is part of a young region, and holds no valid object.
+    unsafe fn add_gap(&mut self, gap: Span) {
+        // SAFETY: the caller's promise.
+        unsafe { fill(gap) };
+        if gap.len() >= MIN_GAP {
+            self.gaps.push((gap.len(), gap.start));
+            self.gap_bytes += gap.len();
+        }
     }
 }
 
@@ -36,6 +55,16 @@ impl Nursery {
     /// Cuts between `min` and `max` bytes. The caller must leave them walkable by the next pause.
     pub fn take(&self, memory: &Memory, min: usize, max: usize) -> Option<Span> {
         let mut young = self.young.lock();
+        if let Some(&(len, start)) = young.gaps.peek().filter(|gap| gap.0 >= min) {
+            rare!(AllocatedBetweenPins);
+            young.gaps.pop();
+            young.gap_bytes -= len;
+            let mut gap = Span::new(start, len);
+            let taken = gap.take_front(max);
+            // SAFETY: it is the rest of a gap.
+            unsafe { young.add_gap(gap) };
+            return Some(taken);
+        }
         if young.open.len() < min {
             let region = memory.take_region(State::YOUNG, self.spare.load(Ordering::Relaxed))?;
             young.add(memory.regions, region);
@@ -53,6 +82,13 @@ impl Nursery {
         self.young.lock().add(regions, region);
     }
 
+    /// # Safety
+    /// The span is part of a region that is being added, and holds no valid object.
+    pub(super) unsafe fn add_gap(&self, gap: Span) {
+        // SAFETY: the caller's promise.
+        unsafe { self.young.lock().add_gap(gap) };
+    }
+
     pub fn add_large(&self, regions: Regions, region: RegionIndex, has_slots: bool) {
         let mut young = self.young.lock();
         young.add(regions, region);
@@ -68,7 +104,7 @@ impl Nursery {
     /// Bytes that a trace of it could have to read: all that was handed out, but for large objects with no slots.
     pub fn traceable_bytes(&self) -> usize {
         let young = self.young.lock();
-        young.small_bytes - young.open.len() + young.array_bytes
+        young.small_bytes - young.open.len() - young.gap_bytes + young.array_bytes
     }
 
     /// Bytes of its regions.

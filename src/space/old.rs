@@ -21,8 +21,15 @@ pub(crate) const MIN_RECYCLED: usize = 2048;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct FreeList {
     pub span: Span,
-    /// The total of its holes of at least [`MIN_HOLE`].
+    /// The total of its holes that are not dark matter.
     pub bytes: usize,
+}
+
+impl FreeList {
+    /// A list of one hole.
+    pub fn whole(span: Span) -> Self {
+        Self { span, bytes: span.len() }
+    }
 }
 
 #[derive(Default)]
@@ -74,7 +81,7 @@ impl OldSpace {
             unsafe { fill(rest) };
         } else if rest.len() >= MIN_RECYCLED {
             lists.hole_bytes += rest.len();
-            lists.free.push(FreeList { span: rest, bytes: rest.len() });
+            lists.free.push(FreeList::whole(rest));
         } else if !rest.is_empty() {
             self.add_dark_matter(memory, memory.regions.index_of(rest.start), rest.len());
         }

@@ -1,6 +1,6 @@
 //! The region table: what each equal part of the reservation is used for.
 
-use super::Bias;
+use super::{Bias, MIN_HOLE};
 use crate::object::{Address, ObjectRef, Slot, Span, Tagging, WORD};
 use crate::sync::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
@@ -97,6 +97,13 @@ pub(crate) enum Usage {
     Conservative,
 }
 
+impl Usage {
+    /// The shortest hole that is reused. Where nothing is ever compacted, every hole counts.
+    pub fn min_hole(self) -> usize {
+        if self == Self::Movable { MIN_HOLE } else { 2 * WORD }
+    }
+}
+
 /// The rest of what is known of a region. All zeros is valid, so untouched entries cost no memory.
 // Every access is relaxed: a region has one writer at a time, and changes hands under a lock or at a
 // safepoint.
@@ -104,13 +111,14 @@ pub(crate) enum Usage {
 pub(crate) struct RegionInfo {
     /// The allocation clock when its objects were born, averaged by size.
     birth: AtomicU64,
-    /// The bytes behind that average.
+    /// The bytes behind that average. For a large object, the bytes that it was rounded up by.
     filled: AtomicU32,
     /// Bytes that are free but too small to reuse before the next sweep.
     dark_matter: AtomicU32,
     /// Counts evacuations, which is what makes remembered slots within the region stale.
     incarnation: AtomicU32,
-    /// For a large object's first region, its number of regions; for a tail, the first region.
+    /// For a large object's first region, its number of regions; for a tail, the first region; for a packed one, its
+    /// overhang.
     link: AtomicU32,
     /// Which worker may forward its objects without atomics, while it is in a collection set.
     pub bias: Bias,
@@ -119,7 +127,13 @@ pub(crate) struct RegionInfo {
     /// Its compact group, while it is in a collection set.
     group: AtomicU8,
     usage: AtomicU8,
+    /// Zero, [`PACKED`] or [`ANCHORED`].
+    packing: AtomicU8,
 }
+
+const PACKED: u8 = 1;
+/// Packed and movable, but it has been given an unmovable object.
+const ANCHORED: u8 = 3;
 
 impl RegionInfo {
     #[inline]
@@ -138,6 +152,44 @@ impl RegionInfo {
 
     pub fn set_filled(&self, bytes: usize) {
         self.filled.store(bytes as u32, Ordering::Relaxed);
+    }
+
+    pub(super) fn filled(&self) -> usize {
+        self.filled.load(Ordering::Relaxed) as usize
+    }
+
+    /// Whether it may hold a large object, or part of an object that lies in its neighbour too.
+    #[inline]
+    pub fn is_packed(&self) -> bool {
+        self.packing.load(Ordering::Relaxed) != 0
+    }
+
+    /// With `false`, it also has no overhang.
+    pub fn set_packed(&self, packed: bool) {
+        if packed {
+            self.packing.fetch_or(PACKED, Ordering::Relaxed);
+        } else {
+            self.packing.store(0, Ordering::Relaxed);
+            self.set_overhang(0);
+        }
+    }
+
+    pub fn is_anchored(&self) -> bool {
+        self.packing.load(Ordering::Relaxed) == ANCHORED
+    }
+
+    pub fn set_anchored(&self) {
+        self.packing.store(ANCHORED, Ordering::Relaxed);
+    }
+
+    /// The bytes at its start that belong to an object of an earlier region. After that object's death it is stale
+    /// until the sweep, which does no harm, since nothing else starts there.
+    pub fn overhang(&self) -> usize {
+        if self.is_packed() { self.link.load(Ordering::Relaxed) as usize } else { 0 }
+    }
+
+    pub(super) fn set_overhang(&self, bytes: usize) {
+        self.link.store(bytes as u32, Ordering::Relaxed);
     }
 
     pub(super) fn add_dark_matter(&self, bytes: usize) {
@@ -244,10 +296,24 @@ impl Regions {
         1 << self.shift
     }
 
-    /// Objects over this size are large: they get regions of their own and never move.
+    /// Objects over this size are large: they never move, and get regions of their own unless they are packed.
     #[inline(always)]
     pub fn max_small(self) -> usize {
         self.size() / 2
+    }
+
+    /// Whether objects of this size can leave over a sixteenth of their regions unused, unless they are packed.
+    #[inline(always)]
+    pub fn is_medium(self, size: usize) -> bool {
+        size > self.size() / 16
+    }
+
+    /// The bytes that each object of this size wastes among others like it, unless they are packed.
+    pub fn rounding(self, size: usize) -> usize {
+        match size > self.max_small() {
+            true => size.next_multiple_of(self.size()) - size,
+            false => self.size() % size / (self.size() / size),
+        }
     }
 
     /// The table's size for `heap_bytes` of regions.
@@ -329,6 +395,35 @@ impl Regions {
     #[inline(always)]
     pub fn span(self, region: RegionIndex) -> Span {
         Span::new(self.base + (region.get() << self.shift), self.size())
+    }
+
+    /// The part of a region in which its own objects start.
+    pub fn own_span(self, region: RegionIndex) -> Span {
+        let span = self.span(region);
+        Span { start: span.start + self.info(region).overhang(), ..span }
+    }
+
+    /// The regions that `span` lies in.
+    pub fn under(self, span: Span) -> impl Iterator<Item = RegionIndex> {
+        let first = (span.start - self.base) >> self.shift;
+        let end = if span.is_empty() { first } else { (span.end - self.base).div_ceil(self.size()) };
+        (first..end).map(RegionIndex::new)
+    }
+
+    /// The whole regions within `span`. If there are none, the result is empty, and at its end.
+    pub fn whole_within(self, span: Span) -> Span {
+        let (start, end) = (span.start.0.next_multiple_of(self.size()), span.end.0 >> self.shift << self.shift);
+        if start < end { Span { start: Address(start), end: Address(end) } } else { Span::new(span.end, 0) }
+    }
+
+    /// Notes that `object` is packed, in the regions that it lies in.
+    pub fn note_packed(self, object: Span) {
+        for (index, region) in self.under(object).enumerate() {
+            self.info(region).set_packed(true);
+            if index != 0 {
+                self.info(region).set_overhang((object.end - self.span(region).start).min(self.size()));
+            }
+        }
     }
 
     #[inline(always)]

@@ -176,11 +176,10 @@ fn unmovable_objects_fill_holes_of_their_own_kind_and_overlap_nothing() {
     let mut in_holes = 0;
     loop {
         let (usage, size) = (usages[rng.usize(..2)], WORD * rng.usize(1..40));
-        let Some(span) = space.unmovable.lock().take(memory, usage, size) else { break };
+        let Some(span) = space.take_hole(usage, size, size) else { break };
         assert!(span.len() == size && memory.regions.in_same_region(span.start, span.start + (size - 1)));
         assert_eq!(memory.regions.usage_at(span.start), usage);
         claims.add(span);
-        memory.finished_marks().set_span(span);
         in_holes += usize::from(memory.regions.index_of(span.start).get() < 64);
     }
     assert!(memory.free() == 0 && in_holes > 500, "{in_holes} went into holes");

@@ -1,4 +1,4 @@
-//! A thread-local heap: the piece of the nursery that one mutator bump-allocates from.
+//! A thread-local heap: the piece of the heap that one mutator bump-allocates from.
 
 use std::cell::Cell;
 
@@ -44,13 +44,17 @@ impl Tlh {
         self.end.set(self.end.get() + bytes);
     }
 
+    /// Goes on in `span`, which the caller owns, and returns what was left. Nothing may be hidden.
+    pub fn swap(&self, span: Span) -> Span {
+        Span { start: self.top.replace(span.start), end: self.end.replace(span.end) }
+    }
+
     /// Abandons what is left, as a filler, and goes on in `span`.
     ///
     /// # Safety
-    /// The caller owns `span`, which is empty or part of a young region. Nothing is hidden.
+    /// The caller owns `span`, which is empty, part of a young region, or a buffer. Nothing is hidden.
     pub unsafe fn replace(&self, span: Span) {
-        let rest = Span { start: self.top.replace(span.start), end: self.end.replace(span.end) };
         // SAFETY: nothing was allocated there.
-        unsafe { fill(rest) };
+        unsafe { fill(self.swap(span)) };
     }
 }

@@ -5,8 +5,8 @@
 //!            or new_large                   .---------------------> evacuating --.
 //!   free ---------------------------> young <---------------------------'    |   |
 //!    ^ |                                |            keep_young              |   |
-//!    | |   a copy cache, an unmovable   | make_old                  make_old |   | release
-//!    | |   object, or new_large         v                                    |   |
+//!    | |   a copy cache, a buffer, a    | make_old                  make_old |   | release
+//!    | |   packed run, or new_large     v                                    |   |
 //!    | '-----------------------------> old <---------------------------------'   |
 //!    |              release             | '-- enter_collection_set: as above     |
 //!    '----------------------------------'----------------------------------------'
@@ -14,10 +14,10 @@
 //!
 //! A free region has no bit set in any table, and neither has a young one outside a pause. In an old one, each word
 //! of each valid object is set in the log bits and the finished mark map, and during a mark in the next map too if
-//! the object became old after the snapshot. A large object has only its first word marked.
+//! the object became old after the snapshot. A large object in regions of its own has only its first word marked.
 
 use super::{BLOCK, RegionIndex, Side, Space, State, Usage};
-use crate::object::{ObjectRef, Slot, Span, fill};
+use crate::object::{ObjectRef, Slot, Span};
 
 /// Which objects of a region are valid once it is old.
 #[derive(Clone, Copy)]
@@ -26,27 +26,27 @@ pub(crate) enum Valid<'a> {
     All,
     /// Those of a young region that a probe has set in the finished map.
     Probed,
-    /// Those that tile these spans. The rest is put on a free list.
+    /// Those that tile these spans. The rest is put on a free list, unless the region is packed.
     Within(&'a [Span]),
 }
 
 impl Space {
-    /// Makes `extent`, which was just taken, the home of a young large object.
-    pub fn new_young_large(&self, extent: Span, has_slots: bool) {
-        let region = self.new_large(extent, State::YOUNG, Usage::Unmovable);
+    /// Makes `extent`, which was just taken, the home of a young large object of `size` bytes.
+    pub fn new_young_large(&self, extent: Span, size: usize, has_slots: bool) {
+        let region = self.new_large(extent, size, State::YOUNG, Usage::Unmovable);
         self.nursery.add_large(self.memory.regions, region, has_slots);
     }
 
     /// The same for one that is born old, and black if a mark is running. Its log bits must be set already.
-    pub fn new_old_large(&self, extent: Span, usage: Usage, marking: bool) {
-        self.new_large(extent, State::OLD, usage);
+    pub fn new_old_large(&self, extent: Span, size: usize, usage: Usage, marking: bool) {
+        self.new_large(extent, size, State::OLD, usage);
         self.memory.make_large_valid(extent.start, marking);
     }
 
-    fn new_large(&self, extent: Span, generation: State, usage: Usage) -> RegionIndex {
+    fn new_large(&self, extent: Span, size: usize, generation: State, usage: Usage) -> RegionIndex {
         let regions = self.memory.regions;
         let first = regions.index_of(extent.start);
-        self.memory.count_large(extent.len());
+        self.memory.count_large(extent, size);
         regions.set_large(first, extent.len() / regions.size(), generation, usage);
         first
     }
@@ -78,7 +78,7 @@ impl Space {
         }
     }
 
-    /// Returns an evacuated region to the nursery.
+    /// Returns an evacuated region to the nursery, which allocates between its `objects`.
     ///
     /// # Safety
     /// `objects` are in address order, and are all that is valid in it.
@@ -92,7 +92,7 @@ impl Space {
         // SAFETY: whatever was between the objects has been copied or is dead.
         let abandon = |gap| unsafe {
             self.memory.poison(gap);
-            fill(gap);
+            self.nursery.add_gap(gap);
         };
         for object in objects {
             abandon(rest.take_front(object.address() - rest.start));
@@ -131,7 +131,9 @@ impl Space {
             Valid::Probed => unsafe { memory.poison_holes(extent) },
             Valid::Within(spans) => {
                 spans.iter().for_each(|&span| finished.fill(span, true));
-                self.list_holes(region, self.measure_holes(region).usable);
+                if !regions.info(region).is_packed() {
+                    self.list_holes(region, self.measure_holes(region).usable);
+                }
             }
         }
         next.into_iter().chain([memory.log_bits]).for_each(|map| map.copy_blocks(finished, extent));

@@ -169,7 +169,7 @@ impl CompactGroup {
         let remainder = std::mem::take(&mut self.remainder);
         if self.index != SURVIVOR && remainder.len() >= MIN_RECYCLED {
             self.stats.recycled_bytes += remainder.len() as u64;
-            old.recycle([FreeList { span: remainder, bytes: remainder.len() }]);
+            old.recycle([FreeList::whole(remainder)]);
         } else {
             self.discard(plan, remainder);
         }

@@ -30,6 +30,8 @@ pub(super) struct Evacuation {
     pub roots: RootSet,
     pub changes: Changes,
     pub tenure_age: u8,
+    /// Pinned objects of that age become old, however much of their regions is free.
+    pub tenure_pins: bool,
     /// The survivor space's size. With zero, nothing is young afterwards.
     pub survivor_bytes: usize,
     /// Free regions are scarce, so every compact group fills holes first.
@@ -81,7 +83,7 @@ pub(super) fn evacuate(
     evacuation: Evacuation,
 ) -> Outcome {
     record.begin(PausePhase::Copy);
-    let Evacuation { old, roots, changes, tenure_age, survivor_bytes, fill_holes, clock, nursery_age } =
+    let Evacuation { old, roots, changes, tenure_age, tenure_pins, survivor_bytes, fill_holes, clock, nursery_age } =
         evacuation;
     let RootSet { slots: mut roots, pinned } = roots;
     let Marking { state: mark, space, weak, remembered, .. } = marking;
@@ -124,7 +126,7 @@ pub(super) fn evacuate(
     let make = || Copier::new(&plan);
     let mut crew = Crew::new(gang, &make);
     age_arrays(&plan, &collection_set);
-    pin(&mut crew.leader, &plan, &pinned.objects().collect::<Vec<_>>());
+    pin(&mut crew.leader, &plan, pinned.objects().collect(), tenure_pins);
     seed(&mut crew.leader, &plan, changes.ranges);
     let places: Vec<_> =
         std::iter::once(Place::Nursery).chain(old.iter().copied().map(Place::Region)).collect();
@@ -188,19 +190,23 @@ fn age_arrays(plan: &Plan<'_>, collection_set: &[RegionIndex]) {
     }
 }
 
-/// Claims the pinned objects before anything can be copied. A young region stays young with them, unless
-/// one is old enough to tenure: as old objects they would keep their referents alive long after they died.
-fn pin(leader: &mut Copier<'_>, plan: &Plan<'_>, pinned: &[ObjectRef]) {
+/// Claims the pinned objects before anything can be copied. A young region stays young with them, since as old objects
+/// they would keep their referents alive long after they died. When one is old enough to tenure, the region still
+/// stays for as long as it is mostly free: only the nursery can make good use of that room.
+fn pin(leader: &mut Copier<'_>, plan: &Plan<'_>, mut pinned: Vec<ObjectRef>, tenure: bool) {
     let regions = plan.space.memory.regions;
-    let state = |object: &ObjectRef| regions.state_at(object.address());
-    let pinned = || pinned.iter().filter(|object| state(object).any(State::EVACUATING));
-    let young =
-        || pinned().filter(|object| state(object).any(State::YOUNG) && !state(object).any(State::LARGE));
-    young().for_each(|object| plan.space.set_stays_young(regions.index_of(object.address()), true));
-    for object in young().filter(|object| object.header().age() >= plan.tenure_age) {
-        plan.space.set_stays_young(regions.index_of(object.address()), false);
+    pinned.retain(|object| regions.state_at(object.address()).any(State::EVACUATING));
+    pinned.sort_unstable();
+    pinned.dedup();
+    for objects in pinned.chunk_by(|a, b| regions.in_same_region(a.address(), b.address())) {
+        let (region, state) = (regions.index_of(objects[0].address()), regions.state_at(objects[0].address()));
+        if state.any(State::YOUNG) && !state.any(State::LARGE) {
+            let is_aged = objects.iter().any(|object| object.header().age() >= plan.tenure_age);
+            let is_roomy = objects.iter().map(|object| object.size()).sum::<usize>() < regions.size() / 4;
+            plan.space.set_stays_young(region, !is_aged || (is_roomy && !tenure && plan.tenure_age != 0));
+        }
     }
-    pinned().for_each(|&object| leader.pin(object));
+    pinned.into_iter().for_each(|object| leader.pin(object));
 }
 
 fn seed(leader: &mut Copier<'_>, plan: &Plan<'_>, ranges: Vec<SlotRange>) {

@@ -2,19 +2,13 @@
 
 use std::panic::Location;
 
-use super::{Collector, ExternalBytes, Inside, slices};
-use crate::collect::mutator::{AllocError, Allocator, Reserved};
+use super::{ExternalBytes, Inside, slices};
+use crate::collect::mutator::{AllocError, AllocFigures, Allocator, Reserved};
 use crate::object::{Address, ObjectRef, TypeDescriptor};
 
 /// Clearing more takes over a millisecond, so `reserve` does it outside the heap, where no pause waits for it. Less is
 /// left to the allocation, which knows whether the memory needs it, and then has it in the cache.
 const CLEARED_INSIDE: usize = 8 << 20;
-
-fn allocator(inside: Inside<'_>) -> Allocator<'_> {
-    let Collector { space, pacing, remembered, mark, .. } = inside.gc;
-    let (meters, log) = (&pacing.meters, &remembered.log);
-    Allocator { thread: inside.thread, space, meters, log, marking: mark.is_running() }
-}
 
 #[cold]
 #[inline(never)]
@@ -29,7 +23,7 @@ pub(super) fn allocate(
     inside.thread.sampler.sample(tlh, size, descriptor, caller, || {
         // The object may fit the part of the TLH that the sampler had hidden.
         let Some(address) = tlh.bump(size) else {
-            let placed = charged(inside, size, |allocator| allocator.place(size, descriptor, zeroed));
+            let placed = place(inside, size, descriptor, zeroed, true);
             if inside.gc.is_large(size) {
                 inside.gc.watch_old_space();
             }
@@ -45,38 +39,47 @@ pub(super) fn allocate(
 
 /// # Safety
 /// As for [`Inside::allocate_unmovable`].
+#[inline]
 pub(super) unsafe fn allocate_unmovable(
     inside: Inside<'_>,
     descriptor: &TypeDescriptor,
     len: usize,
     caller: &'static Location<'static>,
 ) -> Result<ObjectRef, AllocError> {
-    let size = descriptor.size_for(len).ok_or(AllocError::TooLarge)?;
-    let object = if inside.gc.is_large(size) {
-        // SAFETY: the memory is this thread's.
-        unsafe { ObjectRef::create(allocate(inside, size, descriptor, true, caller)?, descriptor, len) }
-    } else {
-        // SAFETY: the caller's promise.
-        let create = |allocator: Allocator<'_>| unsafe { allocator.create_unmovable(descriptor, len, size) };
-        inside
-            .thread
-            .sampler
-            .sample(&inside.thread.tlh, size, descriptor, caller, || charged(inside, size, create))?
+    let size = descriptor.size_for(len).ok_or_else(AllocError::overflow)?;
+    let bump = || {
+        let address = inside.thread.unmovable_buffer(descriptor).free.bump(size)?;
+        // SAFETY: the buffer is this thread's.
+        unsafe { address.as_ptr::<u8>().write_bytes(0, size) };
+        Some(address)
     };
-    inside.stores().initialized_old(object);
-    inside.gc.watch_old_space();
+    let allocate = || bump().map_or_else(|| refill_unmovable(inside, size, descriptor), Ok);
+    let address = inside.thread.sampler.sample(&inside.thread.tlh, size, descriptor, caller, allocate)?;
+    // SAFETY: the memory is this thread's, and the rest is the caller's promise.
+    let object = unsafe { ObjectRef::create(address, descriptor, len) };
+    if inside.gc.is_large(size) {
+        inside.stores().initialized_old(object);
+    }
     Ok(object)
 }
 
-/// Calls `find`, which also says how many bytes it took from the heap, unless `size` is refused.
-fn charged<R>(
+#[cold]
+#[inline(never)]
+fn refill_unmovable(inside: Inside<'_>, size: usize, descriptor: &TypeDescriptor) -> Result<Address, AllocError> {
+    place(inside, size, descriptor, true, false).inspect(|_| inside.gc.watch_old_space())
+}
+
+/// Takes memory from the heap, and pays for it, unless `size` is refused.
+fn place(
     inside: Inside<'_>,
     size: usize,
-    find: impl FnOnce(Allocator<'_>) -> Option<(R, usize)>,
-) -> Result<R, AllocError> {
+    descriptor: &TypeDescriptor,
+    zeroed: bool,
+    movable: bool,
+) -> Result<Address, AllocError> {
     let meters = &inside.gc.pacing.meters;
     if size > inside.gc.space.memory.limit() {
-        return Err(AllocError::TooLarge);
+        return Err(AllocError::TooLarge.with(figures(inside, size)));
     }
     if meters.take_refusal() {
         rare!(AllocationRefused);
@@ -84,13 +87,14 @@ fn charged<R>(
     }
     // The last allocation's share. Slices run tracing code, which must not meet memory with no header.
     slices::assist(inside, inside.thread.with_local(|local| std::mem::take(&mut local.unpaid)));
-    let Some((found, taken)) = find(allocator(inside)) else {
+    let allocator = Allocator { barrier: inside.stores(), meters };
+    let Some((found, taken)) = allocator.place(size, descriptor, zeroed, movable) else {
         rare!(AllocationFailed);
         let error = if meters.is_starved() { AllocError::OutOfMemory } else { AllocError::NeedsSafepoint };
         return Err(fail(inside, size, error));
     };
     meters.advance_clock(taken);
-    inside.thread.with_local(|local| (local.unpaid, local.allocates) = (taken, true));
+    inside.thread.with_local(|local| (local.unpaid, local.allocated) = (taken, local.allocated + taken));
     charge(inside, taken);
     Ok(found)
 }
@@ -101,7 +105,16 @@ fn fail(inside: Inside<'_>, size: usize, error: AllocError) -> AllocError {
         .with_local(|local| (local.failed, local.ran_out) = (Some(size), error == AllocError::OutOfMemory));
     inside.gc.pacing.meters.set_budget(0);
     inside.thread.request_poll();
-    error
+    error.with(figures(inside, size))
+}
+
+pub(super) fn figures(inside: Inside<'_>, requested: usize) -> AllocFigures {
+    AllocFigures {
+        requested,
+        live: inside.gc.pacing.meters.target_and_live().1,
+        allocated: inside.thread.with_local(|local| local.allocated),
+        limit: inside.gc.space.memory.limit(),
+    }
 }
 
 pub(super) fn charge_external(inside: Inside<'_>, bytes: usize) {
@@ -126,6 +139,7 @@ pub(super) fn reserve_large(inside: Inside<'_>, size: usize) -> bool {
     let Some(span) = held.or_else(|| memory.take_run(size)) else { return false };
     if held.is_none() {
         let no_fork = inside.gc.threads.fork_gate.pass();
+        inside.thread.with_local(|local| local.clearing = span.len());
         inside.outside(|| {
             // SAFETY: the regions are ours, and the collector passes over them, since their state is free.
             unsafe { span.start.as_ptr::<u8>().write_bytes(0, span.len()) };
@@ -133,6 +147,7 @@ pub(super) fn reserve_large(inside: Inside<'_>, size: usize) -> bool {
             drop(no_fork);
         });
     }
-    inside.thread.with_local(|local| local.reserved = Reserved { span, prepared: held.is_none() });
+    let reserved = Reserved { span, prepared: held.is_none() };
+    inside.thread.with_local(|local| (local.reserved, local.clearing) = (reserved, 0));
     true
 }

@@ -9,6 +9,7 @@ use super::exhaustion::Exhaustion;
 use super::external::ExternalBytes;
 use super::finalizer::Finalizer;
 use super::fork::Gate;
+use super::low_memory::Room;
 use super::slices::Debt;
 use crate::collect::mark::{GlobalMark, Marking};
 use crate::collect::mutator::{Meters, MutatorState, MutatorThread};
@@ -44,6 +45,7 @@ pub(crate) struct Pacing {
     pub(super) errands: Errands,
     /// Full collections for want of memory.
     pub(super) last_resorts: AtomicU64,
+    pub(super) room: Mutex<Room>,
     /// The fewest off-heap bytes seen since a thread last waited for finalizers.
     pub(super) least_external: AtomicUsize,
 }
@@ -115,6 +117,7 @@ impl Collector {
                 meters: Meters::default(),
                 debt: Debt::default(),
                 last_resorts: AtomicU64::new(0),
+                room: Mutex::default(),
                 least_external: AtomicUsize::new(0),
                 errands: Errands::default(),
             },
@@ -213,7 +216,7 @@ impl Collector {
             limit: space.memory.limit(),
             target,
             live,
-            free_list_bytes: space.old.hole_bytes(),
+            free_list_bytes: space.old.hole_bytes() + space.mutator_hole_bytes(),
             dark_matter: space.old.dark_matter(),
             side_tables: bitmaps + space.memory.regions.table_bytes(committed) + space.remembered.bytes(),
             external: self.pacing.external.outstanding(),

@@ -6,14 +6,17 @@
 //! 2. The rest of the running mark and sweep, and step 1 again.
 //! 3. A fresh mark, and step 1 again.
 //! 4. A full collection. At the limit, that also clears all soft references.
+//!
+//! Holes that these steps cannot win back, because they lie around what may not move, are *lent* to allocation: they
+//! count as free memory, and objects are born in them.
 
-use super::allocation::reserve_large;
+use super::allocation::{figures, reserve_large};
 use super::collector::Pacing;
 use super::requests::{collect, finish_cycle, finish_cycle_unless, full, start_mark};
 use super::{Inside, exhaustion, finalizer};
-use crate::collect::mutator::AllocError;
+use crate::collect::mutator::{AllocError, AllocFigures};
 use crate::stats::{Cause, CollectionKind};
-use crate::sync::Ordering;
+use crate::sync::{Ordering, yield_now};
 
 /// Full collections in a row that may leave too little room before allocation fails.
 const MAX_FRUITLESS: u32 = 3;
@@ -38,7 +41,10 @@ fn reclaim(inside: Inside<'_>, ample: bool, has_room: impl Fn(bool) -> bool) -> 
     evacuate(ample) || finish(ample) || {
         finish_cycle(inside);
         start_mark(inside, Cause::LowMemory);
-        finish(true)
+        finish(true) || {
+            gc.pacing.policy.lock().lend_holes(gc.space.immobile_hole_bytes());
+            has_room(true)
+        }
     }
 }
 
@@ -69,8 +75,13 @@ pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
     if size == 0 || gc.is_large(size) {
         keep_bound(inside, size);
     }
-    let size = size.next_multiple_of(memory.regions.size());
-    let has_room = |ample: bool| memory.free() >= size + gc.pacing.policy.lock().spare_room(ample);
+    let rounded = size.next_multiple_of(memory.regions.size());
+    let fits = || {
+        memory.free() >= rounded
+            || gc.space.packed.largest_hole() >= size
+            || (!failed && !memory.regions.is_medium(size) && gc.ask(|_, heap| heap.lent >= rounded))
+    };
+    let has_room = |ample: bool| fits() && gc.ask(|policy, heap| policy.has_room(heap, rounded, ample));
     if has_room(failed) {
         return true;
     }
@@ -88,6 +99,9 @@ pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
             finalizer::catch_up(inside);
             collect(inside, CollectionKind::Full, Cause::LowMemory);
         }
+        if !fits() {
+            gc.space.release_packed_holes();
+        }
         if fruitless() >= MAX_FRUITLESS {
             gc.pacing.meters.refuse_next();
         }
@@ -96,7 +110,7 @@ pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
     if fruitless() >= MAX_FRUITLESS || (fruitless() != 0 && memory.free() == 0) {
         exhaustion::report(inside);
     }
-    memory.free() >= size
+    fits()
 }
 
 /// For after a scavenge. It keeps off-heap bytes bounded when their owners die faster than that is found out.
@@ -121,20 +135,49 @@ pub(super) fn catch_up_with_external(inside: Inside<'_>) {
     }
 }
 
+/// What a full collection left.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Room {
+    /// Bytes that were free, or that threads had reserved and were about to use.
+    pub free: usize,
+    /// The allocation clock, less those reserved bytes.
+    pub clock: u64,
+}
+
+/// For an allocation of `size` bytes that has failed after a full collection: whether that is only because other
+/// threads took the room first. They have got on, so trying again cannot go on for ever with nothing done.
+fn was_overtaken(inside: Inside<'_>, size: usize) -> bool {
+    let (gc, own) = (inside.gc, inside.thread.with_local(|local| local.allocated));
+    let (Room { free, clock }, region) = (*gc.pacing.room.lock(), gc.settings.region_size);
+    let others = (gc.pacing.meters.clock().saturating_sub(clock) as usize).saturating_sub(own);
+    let spare = free.checked_sub(own + size.next_multiple_of(region));
+    spare.is_some_and(|spare| others >= (spare / 2).max(region))
+}
+
 /// A safepoint that collects until an object of `size` bytes fits.
 pub(super) fn reserve(inside: Inside<'_>, size: usize) -> Result<(), AllocError> {
-    if size > inside.gc.space.memory.limit() {
-        return Err(AllocError::TooLarge);
+    let gc = inside.gc;
+    if size > gc.space.memory.limit() {
+        return Err(AllocError::TooLarge.with(figures(inside, size)));
     }
     inside.poll();
-    let take = || !inside.gc.is_large(size) || reserve_large(inside, size);
-    // Another thread may take the room first, or the free regions may not be adjacent.
-    let reserved = make_room(inside, size, false)
-        && (take() || {
-            collect(inside, CollectionKind::Full, Cause::LowMemory);
-            take()
-        });
-    if reserved { Ok(()) } else { Err(out_of_memory(inside)) }
+    let take = || !gc.is_large(size) || reserve_large(inside, size) || gc.space.packed.largest_hole() >= size;
+    loop {
+        // Another thread may take the room first, or the free regions may not be adjacent.
+        let reserved = make_room(inside, size, false)
+            && (take() || {
+                collect(inside, CollectionKind::Full, Cause::LowMemory);
+                take()
+            });
+        if reserved {
+            return Ok(());
+        }
+        if !was_overtaken(inside, size) {
+            return Err(give_up(inside, AllocError::OutOfMemory.with(figures(inside, size))));
+        }
+        rare!(AllocationOvertaken);
+        inside.outside(yield_now);
+    }
 }
 
 #[cold]
@@ -142,18 +185,36 @@ pub(super) fn retry<R>(
     inside: Inside<'_>,
     attempt: &mut dyn FnMut() -> Result<R, AllocError>,
 ) -> Result<R, AllocError> {
+    let failed = || inside.thread.with_local(|local| local.failed);
     // The program has not seen this failure, and may never have to.
-    inside.thread.with_local(|local| local.ran_out = false);
+    let forgive = || inside.thread.with_local(|local| local.ran_out = false);
+    forgive();
     inside.poll();
     let mut result = attempt();
-    if matches!(result, Err(AllocError::NeedsSafepoint)) {
+    while matches!(result, Err(AllocError::NeedsSafepoint)) {
+        inside.thread.with_local(|local| local.failed = None);
         collect(inside, CollectionKind::Full, Cause::LowMemory);
         result = attempt();
+        if result.is_ok() || !failed().is_some_and(|size| was_overtaken(inside, size)) {
+            break;
+        }
+        rare!(AllocationOvertaken);
+        inside.outside(yield_now);
     }
-    result.map_err(|error| if error == AllocError::TooLarge { error } else { out_of_memory(inside) })
+    result.map_err(|error| match (error, failed().map(|size| figures(inside, size))) {
+        (AllocError::TooLarge | AllocError::StepTooLarge, _) => error,
+        (_, Some(it)) if is_step_too_large(it) => AllocError::StepTooLarge.with(it),
+        (_, Some(it)) => give_up(inside, AllocError::OutOfMemory.with(it)),
+        (_, None) => give_up(inside, AllocError::OutOfMemory),
+    })
 }
 
-fn out_of_memory(inside: Inside<'_>) -> AllocError {
+/// For an attempt that has failed after a full collection: whether it took most of ample room itself.
+fn is_step_too_large(figures: AllocFigures) -> bool {
+    figures.leaves_room() && figures.allocated >= (figures.limit - figures.live) / 4
+}
+
+fn give_up(inside: Inside<'_>, error: AllocError) -> AllocError {
     exhaustion::report(inside);
-    AllocError::OutOfMemory
+    error
 }

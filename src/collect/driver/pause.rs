@@ -28,9 +28,11 @@ impl<'a> StoppedWorld<'a> {
     pub(super) fn new(gc: &'a Collector, stopped: Stopped<'a, MutatorState>) -> Self {
         let world = Self { gc, stopped };
         for thread in world.threads() {
-            thread.retire_tlh(&gc.pacing.meters);
             // SAFETY: the thread is stopped, or is this one.
-            let local = unsafe { thread.local() };
+            let local = unsafe {
+                thread.retire_buffers(&gc.space, &gc.pacing.meters, gc.mark.is_running());
+                thread.local()
+            };
             gc.roots.adopt(&mut local.roots);
             gc.weak.watches.adopt(&mut local.watched);
         }

@@ -6,12 +6,12 @@ use crate::policy::{Cycle, HeapView, Policy};
 
 impl Collector {
     /// Exact in a pause. Beside other threads, its figures may be a moment apart.
-    pub(super) fn view(&self) -> HeapView {
+    pub(super) fn view(&self, policy: &Policy) -> HeapView {
         let Self { space, mark, remembered, pacing, .. } = self;
         let mut candidates = remembered.candidates.summary();
         candidates.sparsest.take_if(|_| !mark.allows_evacuation());
         let (young, used) = (space.nursery.bytes(), space.memory.used());
-        HeapView {
+        policy.see(HeapView {
             now: self.age(),
             allocated: pacing.meters.clock(),
             soft_clock: pacing.meters.soft_clock(),
@@ -25,16 +25,21 @@ impl Collector {
             committed: space.memory.committed(),
             charged: pacing.meters.charged(),
             holes: space.old.hole_bytes(),
+            mutator_holes: space.mutator_hole_bytes(),
+            lent: 0,
+            rounding: space.memory.rounding(),
             candidates,
             unscanned: remembered.backlog.deferred_bytes(),
             scanning: remembered.backlog.has_work(),
             grey: mark.grey_count(),
-        }
+        })
     }
 
     /// Asks the policy about the heap as it is now.
     pub(super) fn ask<R>(&self, question: impl FnOnce(&mut Policy, &HeapView) -> R) -> R {
-        question(&mut self.pacing.policy.lock(), &self.view())
+        let policy = &mut *self.pacing.policy.lock();
+        let heap = self.view(policy);
+        question(policy, &heap)
     }
 
     /// Sets the mutators' allowances until the next pause.
@@ -49,6 +54,7 @@ impl Collector {
             pacing.meters.set_budget(allowance.nursery);
             pacing.meters.set_tlh_size(allowance.tlh);
             pacing.meters.set_largest_young(allowance.largest_young);
+            pacing.meters.set_placement(allowance.placement);
             pacing.debt.set_rate(allowance.assist_rate);
             remembered.log.set_limits(allowance.log, allowance.queue_bytes);
             mark.overflow.set_limit(allowance.queue_bytes);

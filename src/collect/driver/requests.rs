@@ -1,6 +1,7 @@
 //! Running each of the four collections, whoever asks.
 
 use super::finalizer::enqueue;
+use super::low_memory::Room;
 use super::pause::lead;
 use super::safepoint::yield_to_pause;
 use super::scavenge::{Request, collect_young};
@@ -10,7 +11,6 @@ use crate::collect::full::{Compacted, Full, collect_full};
 use crate::collect::roots::RootScope;
 use crate::collect::trace::CyclePhase;
 use crate::observe::PausePhase;
-use crate::policy::Marked;
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Ordering, yield_now};
 
@@ -50,18 +50,35 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
     pause.take_from_threads();
     gc.remembered.log.take(&gc.space.memory);
     gc.pacing.meters.restart();
-    let world = &pause.world;
+    let (world, mut clearing) = (&pause.world, 0);
+    for thread in world.threads() {
+        // SAFETY: this thread leads the pause.
+        let local = unsafe { thread.local() };
+        (local.allocated, clearing) = (0, clearing + local.clearing);
+    }
+    let placement = gc.pacing.meters.placement();
     let full = Full {
         gang: &gc.threads.gang,
         roots: &|| world.gather_roots(RootScope::All, &[]),
         soft_cutoff: if last_resort { u64::MAX } else { gc.mark.soft_cutoff() },
         clock: gc.pacing.meters.clock(),
+        thorough: last_resort || gc.settings.stress != 0,
+        packs: last_resort || placement.packs_small,
+        keeps_holes: placement.packs_large,
     };
-    let Compacted { work, bytes, aftermath } = collect_full(gc.marking(), &mut pause.record, &full);
+    let Compacted { marked, aftermath } = collect_full(gc.marking(), &mut pause.record, &full);
     let kept = aftermath.stats.soft_reference_stats.candidates + aftermath.stats.unfinalized_enqueued;
     pause.deliver(aftermath);
-    let (marked, external) = (Marked { work, bytes, ..Marked::default() }, gc.pacing.external.outstanding());
-    gc.ask(|policy, heap| policy.after_full(heap, marked, external, last_resort || kept == 0));
+    let (external, thorough) = (gc.pacing.external.outstanding(), (last_resort || kept == 0) && clearing == 0);
+    let holes = gc.space.old.hole_bytes() + gc.space.mutator_hole_bytes();
+    gc.ask(|policy, heap| {
+        policy.after_full(heap, marked, external, thorough);
+        policy.lend_holes(holes);
+    });
+    *gc.pacing.room.lock() = Room {
+        free: gc.space.memory.free() + clearing,
+        clock: gc.pacing.meters.clock().saturating_sub(clearing as u64),
+    };
     gc.pacing.last_resorts.fetch_add(last_resort.into(), Ordering::Relaxed);
 }
 

@@ -61,7 +61,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     }
 
     let young = Young { bytes: space.nursery.traceable_bytes(), logged: changes.work() };
-    let (heap, automatic) = (gc.view(), request == Request::AsNeeded);
+    let (heap, automatic) = (gc.view(policy), request == Request::AsNeeded);
     let plan = policy.plan_scavenge(&heap, young);
     // The policy only proposes. These are the conditions that safety sets.
     let start_mark = (request == Request::StartMark || (automatic && plan.start_mark))
@@ -103,8 +103,8 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     gc.roots.age();
     // SAFETY: this thread leads the pause.
     let allocating =
-        pause.world.threads().filter(|thread| std::mem::take(&mut unsafe { thread.local() }.allocates));
-    let (charged, budget, (born_old, largest)) = (meters.charged(), meters.budget(), meters.restart());
+        pause.world.threads().filter(|thread| std::mem::take(&mut unsafe { thread.local() }.allocated) != 0);
+    let (charged, budget, [born_old, buffered, largest]) = (meters.charged(), meters.budget(), meters.restart());
     policy.after_scavenge(&Scavenged {
         now: heap.now,
         soft_clock: heap.soft_clock,
@@ -114,6 +114,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
         budget,
         tenured,
         immobile: retained + born_old,
+        buffered,
         largest,
         threads: allocating.count(),
         // Those that stand by in this pause were running before it, as its leader was.
@@ -123,7 +124,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     });
     pause.record.stats.scavenger.tilt_ratio = policy.tilt_ratio();
     if start_mark {
-        policy.before_mark(&gc.view());
+        policy.before_mark(&gc.view(policy));
         take_snapshot(pause);
     }
 }
@@ -186,6 +187,7 @@ impl Scavenge<'_, '_> {
         }
         let evacuation = Evacuation {
             old,
+            tenure_pins: policy.should_tenure_pins(self.young, roots.pinned.slots().count()),
             roots,
             changes,
             tenure_age: policy.tenure_age(),

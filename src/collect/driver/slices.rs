@@ -77,7 +77,8 @@ pub(super) fn slice(inside: Inside<'_>, budget: usize) -> Slice {
 fn sweep(gc: &Collector) -> Option<usize> {
     let sparse =
         if gc.settings.stress != 0 { usize::MAX } else { (gc.settings.region_size as f64 * DENSE) as usize };
-    gc.marking().sweep_some(sparse, |drops| gc.threads.finalizer.drop_later(drops))
+    let keep_holes = gc.pacing.meters.placement().packs_large;
+    gc.marking().sweep_some(sparse, keep_holes, |drops| gc.threads.finalizer.drop_later(drops))
 }
 
 /// Does one of the chores that follow a sweep. Returns the work done, if there was any.

@@ -57,6 +57,8 @@ pub(crate) struct Marker<'a> {
     /// Objects marked, and a fraction for each element scanned.
     pub work: usize,
     pub bytes: usize,
+    /// See [`Marked::rounding`](crate::policy::Marked::rounding).
+    pub rounding: usize,
     pub discovered: Discovered,
     /// In a full collection, the objects that conservative objects point into.
     pub pinned: Vec<ObjectRef>,
@@ -91,6 +93,7 @@ impl<'a> Marker<'a> {
             arrays: Vec::new(),
             work: 0,
             bytes: 0,
+            rounding: 0,
         }
     }
 
@@ -173,6 +176,9 @@ impl BlockTracer for Marker<'_> {
         // A hash word can take a small object past the limit, so the state decides.
         let large =
             object.len() > self.regions.max_small() && self.regions.state_at(object.start).any(State::LARGE);
+        if self.regions.is_medium(object.len()) && object.len() <= self.regions.max_small() {
+            self.rounding += self.regions.rounding(object.len());
+        }
         if !large {
             self.pending.set_overhang(object);
         }

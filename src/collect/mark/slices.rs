@@ -37,8 +37,10 @@ impl<'a> Marking<'a> {
     /// ones of old objects, which slices read.
     pub fn start(self, roots: &[Slot]) {
         let (memory, regions) = (&self.space.memory, self.space.memory.regions);
-        let movable =
-            |region| regions.state(region).is_old_small() && regions.info(region).usage() == Usage::Movable;
+        let movable = |region| {
+            let info = regions.info(region);
+            regions.state(region).is_old_small() && info.usage() == Usage::Movable && !info.is_packed()
+        };
         let small: Vec<_> = memory.all_regions().filter(|&region| movable(region)).collect();
         // The sets get as much as a queue.
         let set_bytes = self.state.overflow.limit() * WORD;
@@ -203,5 +205,6 @@ impl GreyQueue {
         self.grey.extend(marker.surrender());
         self.marked.work += marker.work;
         self.marked.bytes += marker.bytes;
+        self.marked.rounding += marker.rounding;
     }
 }

@@ -11,6 +11,8 @@ use crate::space::{BLOCK, RegionIndex, State};
 const BLOCKS_PER_WORK: usize = 4;
 /// Regions in one slice.
 const BATCH: usize = 8;
+/// The work of listing one hole of packed regions.
+const HOLE_WORK: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Unswept {
@@ -18,6 +20,8 @@ pub(super) struct Unswept {
     regions: Vec<RegionIndex>,
     /// Slices that hold some.
     sweepers: usize,
+    /// The holes of packed regions that wait for the last region, and are then put in address order.
+    packed: Vec<Span>,
 }
 
 impl Marking<'_> {
@@ -33,33 +37,53 @@ impl Marking<'_> {
 
     /// Sweeps a few regions, of which those with under `sparse` live bytes may become candidates. The cycle does
     /// not end before `deliver` has returned. Returns the work done, if there was any.
-    pub fn sweep_some(self, sparse: usize, deliver: impl FnOnce(PendingDrops)) -> Option<usize> {
+    pub fn sweep_some(self, sparse: usize, keep_holes: bool, deliver: impl FnOnce(PendingDrops)) -> Option<usize> {
         let mut unswept = self.state.unswept.lock();
-        let keep = unswept.regions.len().checked_sub(1)?.saturating_sub(BATCH - 1);
-        let regions = unswept.regions.split_off(keep);
-        unswept.sweepers += 1;
-        drop(unswept);
-        delay!(Sweep);
-        let mut drops = PendingDrops::default();
-        let work = regions.into_iter().map(|region| self.sweep(region, sparse, &mut drops)).sum();
-        deliver(drops);
-        let mut unswept = self.state.unswept.lock();
-        unswept.sweepers -= 1;
-        if unswept.sweepers == 0 && unswept.regions.is_empty() {
+        let work = if let Some(last) = unswept.regions.len().checked_sub(1) {
+            let regions = unswept.regions.split_off(last.saturating_sub(BATCH - 1));
+            unswept.sweepers += 1;
+            drop(unswept);
+            delay!(Sweep);
+            let (mut drops, mut packed) = (PendingDrops::default(), Vec::new());
+            let work = regions.into_iter().map(|region| self.sweep(region, sparse, &mut drops, &mut packed)).sum();
+            deliver(drops);
+            unswept = self.state.unswept.lock();
+            unswept.sweepers -= 1;
+            unswept.packed.append(&mut packed);
+            if unswept.sweepers == 0 && unswept.regions.is_empty() {
+                // It is made of sorted runs, which this sort merges.
+                unswept.packed.sort_by_key(|hole| hole.start);
+            }
+            work
+        } else if unswept.sweepers == 0 && !unswept.packed.is_empty() {
+            HOLE_WORK + self.space.list_packed(&mut unswept.packed, keep_holes) * self.region_work()
+        } else {
+            return None;
+        };
+        if unswept.sweepers == 0 && unswept.regions.is_empty() && unswept.packed.is_empty() {
             self.state.end_cycle();
         }
         Some(work)
     }
 
+    fn region_work(self) -> usize {
+        self.space.memory.regions.size() / BLOCK / BLOCKS_PER_WORK
+    }
+
     /// Frees the region, or lists its holes, or offers it for evacuation. Returns the work done.
-    fn sweep(self, region: RegionIndex, sparse: usize, drops: &mut PendingDrops) -> usize {
+    fn sweep(self, region: RegionIndex, sparse: usize, drops: &mut PendingDrops, packed: &mut Vec<Span>) -> usize {
         let (space, memory, regions) = (self.space, &self.space.memory, self.space.memory.regions);
         let (span, large) = (regions.span(region), regions.state(region).any(State::LARGE));
         let survivor = |object: ObjectRef| memory.finished_marks().get(object.address()).then_some(object);
         // SAFETY: what the mark did not reach is dead, and its memory is not reused before this.
         let watches =
             unsafe { self.weak.watches.take_dead_values(regions, &[Place::Region(region)], survivor, drops) };
-        let work = watches + span.len() / BLOCK / BLOCKS_PER_WORK;
+        let work = watches + self.region_work();
+        if regions.info(region).is_packed() {
+            memory.next_marks().fill_blocks(span, false);
+            space.sweep_packed(region, packed);
+            return work;
+        }
         let marked = if large { Span::new(span.start, BLOCK) } else { span };
         if memory.finished_marks().find(marked, true) == marked.end {
             // SAFETY: the mark reached nothing here, and no remembered set names an unmarked holder.

@@ -1,59 +1,80 @@
 //! Finding memory for an object that does not fit its thread's TLH.
 
-use std::fmt;
+use std::cell::Cell;
 
-use super::{Meters, Running};
-use crate::collect::remembered::BarrierLog;
-use crate::object::{Address, ObjectRef, Span, Special, TypeDescriptor, WORD};
-use crate::space::{Memory, Space, Usage};
+use super::{Barrier, Meters};
+use crate::object::{Address, Span, Special, TypeDescriptor, WORD};
+use crate::space::{Memory, Space, Tlh, Usage};
 
 const FIRST_TLH: usize = 1024;
 /// Freeing a larger object clears too much of the side tables for a pause, so a sweep does it.
 const MAX_YOUNG: usize = 32 << 20;
+/// A large object is worth packing if its own regions would waste over this part of its size.
+const NOTABLE_PART: usize = 16;
+/// A pause passes over two small objects, of this many bytes in all, for the work of one logged slot.
+const BUFFER_BYTES_PER_WORK: usize = 64;
 
-/// Why an allocation failed. The heap is unchanged and goes on working.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// As wide as a pointer, so that an allocation's result comes back in two registers.
-#[repr(usize)]
-#[non_exhaustive]
-pub enum AllocError {
-    /// Live data fills the heap, even after a full collection. Drop some, then pass a safepoint.
-    OutOfMemory,
-    /// There is no room now, and the safe API never collects in an allocation. A safepoint may make room:
-    /// see [`Mutator::retry`](crate::Mutator::retry) and [`Mutator::reserve`](crate::Mutator::reserve).
-    NeedsSafepoint,
-    /// The object is larger than the heap's limit.
-    TooLarge,
+/// Where an object goes.
+struct Placed {
+    address: Address,
+    is_zero: bool,
+    /// The bytes that were taken from the heap.
+    taken: usize,
 }
 
-impl fmt::Display for AllocError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::OutOfMemory => "out of memory: live objects fill the heap (see COPPICE_MAX_HEAP)",
-            Self::NeedsSafepoint => "the heap filled up between two safepoints, so it could not collect",
-            Self::TooLarge => "the object is larger than the heap's limit (see COPPICE_MAX_HEAP)",
-        })
+impl Placed {
+    /// At the front of `span`, which was taken whole.
+    fn first_in(span: Span) -> Self {
+        Self { address: span.start, is_zero: false, taken: span.len() }
     }
 }
 
-impl std::error::Error for AllocError {}
-
-pub(crate) struct Allocator<'a> {
-    pub thread: Running<'a>,
-    pub space: &'a Space,
-    pub meters: &'a Meters,
-    pub log: &'a BarrierLog,
-    /// A mark is running, so what is born old is black.
-    pub marking: bool,
+/// The hole in which one thread makes objects that never move.
+#[derive(Default)]
+pub(crate) struct UnmovableBuffer {
+    pub free: Tlh,
+    start: Cell<Address>,
 }
 
-/// Each method that finds memory also says how many bytes it took from the heap.
+impl UnmovableBuffer {
+    /// Goes on in `next`. What was used of the last hole goes to `used`, and the rest back to `space`. Returns the
+    /// bytes of the rest.
+    pub(super) fn replace(&self, next: Span, used: &mut Vec<Span>, space: &Space, marking: bool) -> usize {
+        let (start, unused) = (self.start.replace(next.start), self.free.swap(next));
+        used.extend((start != unused.start).then_some(Span { start, end: unused.start }));
+        if !unused.is_empty() {
+            space.return_buffer(unused, marking);
+        }
+        unused.len()
+    }
+}
+
+pub(crate) struct Allocator<'a> {
+    pub barrier: Barrier<'a>,
+    pub meters: &'a Meters,
+}
+
 impl Allocator<'_> {
-    /// The caller creates the object before its next safepoint.
-    pub fn place(&self, size: usize, descriptor: &TypeDescriptor, zeroed: bool) -> Option<(Address, usize)> {
-        let large = size > self.space.memory.regions.max_small();
-        let (address, is_zero, taken) =
-            if large { self.place_large(size, descriptor) } else { self.refill(size) }?;
+    /// Finds `size` bytes, which are zero if `zeroed`, and says how many it took from the heap. The caller creates
+    /// the object before its next safepoint.
+    pub fn place(
+        &self,
+        size: usize,
+        descriptor: &TypeDescriptor,
+        zeroed: bool,
+        movable: bool,
+    ) -> Option<(Address, usize)> {
+        let regions = self.barrier.thread.regions;
+        let pack = |usage| regions.is_medium(size).then(|| self.pack(size, descriptor, usage)).flatten();
+        let Placed { address, is_zero, taken } = if size > regions.max_small() {
+            self.place_large(size, descriptor)
+        } else if !movable {
+            pack(self.usage(descriptor)).or_else(|| self.refill_unmovable(size, descriptor))
+        } else if self.meters.placement().packs_small {
+            pack(Usage::Movable).or_else(|| self.refill(size))
+        } else {
+            self.refill(size).or_else(|| pack(Usage::Movable))
+        }?;
         if zeroed && !is_zero {
             // SAFETY: the memory was just handed to this thread.
             unsafe { address.as_ptr::<u8>().write_bytes(0, size) };
@@ -61,67 +82,108 @@ impl Allocator<'_> {
         Some((address, taken))
     }
 
-    /// Makes a small, zeroed object of `size` bytes that never moves.
-    ///
-    /// # Safety
-    /// The descriptor outlives the object, and `size` is what it needs for `len` elements.
-    pub unsafe fn create_unmovable(
-        &self,
-        descriptor: &TypeDescriptor,
-        len: usize,
-        size: usize,
-    ) -> Option<(ObjectRef, usize)> {
-        let (memory, mut lists) = (&self.space.memory, self.space.unmovable.lock());
-        let span = lists.take(memory, self.usage(descriptor), size)?;
-        // SAFETY: the hole is ours, and nobody walks its region while we hold the lists.
-        let object = unsafe {
-            span.start.as_ptr::<u8>().write_bytes(0, size);
-            ObjectRef::create(span.start, descriptor, len)
-        };
-        memory.old_maps(self.marking).for_each(|map| map.set_span(span));
-        self.meters.count_born_old(size);
-        Some((object, size))
-    }
-
     /// The kind of region for an object that never moves.
     fn usage(&self, descriptor: &TypeDescriptor) -> Usage {
         if descriptor.special != Special::Conservative {
             return Usage::Unmovable;
         }
-        self.log.expect_ambiguous_words();
+        self.barrier.log.expect_ambiguous_words();
         Usage::Conservative
     }
 
-    /// The address, whether the memory is zero, and the bytes taken from the heap.
-    fn refill(&self, size: usize) -> Option<(Address, bool, usize)> {
-        let (space, tlh) = (self.space, &self.thread.tlh);
+    fn refill(&self, size: usize) -> Option<Placed> {
+        let Barrier { thread, space, .. } = self.barrier;
         // No TLH may be able to hold a large object.
         let largest =
             (self.meters.tlh_size() / WORD * WORD).clamp(FIRST_TLH, space.memory.regions.max_small());
-        let tlh_size = self.thread.with_local(|local| {
+        let tlh_size = thread.with_local(|local| {
             // A pause divides it, and the largest need not be a power of two.
             local.tlh_size = (local.tlh_size * 2).next_multiple_of(WORD).clamp(FIRST_TLH, largest);
             local.tlh_size
         });
         // A TLH with much left in it is kept, and the object is placed on its own.
-        let alone = size > tlh_size / 2 || tlh.remaining() > tlh_size / 16;
-        let mut span = space.nursery.take(&space.memory, size, if alone { size } else { tlh_size })?;
-        let (taken, object) = (span.len(), span.take_front(size));
+        let alone = size > tlh_size / 2 || thread.tlh.remaining() > tlh_size / 16;
+        let most = if alone { size } else { tlh_size };
+        let young = || space.nursery.take(&space.memory, size, most);
+        let old = || {
+            let hole = space.take_hole(Usage::Movable, size, most)?;
+            rare!(AllocatedInHole);
+            self.open(hole);
+            thread.with_local(|local| local.buffers.push(hole));
+            Some(hole)
+        };
+        let span = if self.meters.placement().holes_first { old().or_else(young) } else { young().or_else(old) }?;
         if !alone {
-            // SAFETY: the nursery gave this thread the span.
-            unsafe { tlh.replace(span) };
+            // SAFETY: the span was given to this thread.
+            unsafe { thread.tlh.replace(Span { start: span.start + size, ..span }) };
         }
-        Some((object.start, false, taken))
+        Some(Placed::first_in(span))
     }
 
-    fn place_large(&self, size: usize, descriptor: &TypeDescriptor) -> Option<(Address, bool, usize)> {
-        let (space, memory) = (self.space, &self.space.memory);
-        let bytes = size.next_multiple_of(memory.regions.size());
-        let (extent, prepared) = match self.thread.with_local(|local| local.reserved.take(bytes)) {
+    fn refill_unmovable(&self, size: usize, descriptor: &TypeDescriptor) -> Option<Placed> {
+        let Barrier { thread, space, mark, .. } = self.barrier;
+        let buffer = thread.unmovable_buffer(descriptor);
+        // It is too small for a medium object.
+        let hole = space.take_hole(self.usage(descriptor), size, size.max(thread.regions.size() / 16))?;
+        self.open(hole);
+        let unused =
+            thread.with_local(|local| buffer.replace(hole, &mut local.buffers, space, mark.is_running()));
+        self.meters.refund(unused);
+        buffer.free.bump(size)?;
+        Some(Placed::first_in(hole))
+    }
+
+    /// Readies a hole for any objects, and counts the work of reading them.
+    fn open(&self, hole: Span) {
+        self.barrier.space.open_buffer(hole, self.barrier.mark.is_running());
+        self.barrier.lengthen_log(hole.len().div_ceil(BUFFER_BYTES_PER_WORK));
+    }
+
+    fn pack(&self, size: usize, descriptor: &TypeDescriptor, usage: Usage) -> Option<Placed> {
+        Some(self.place_alone(self.barrier.space.take_packed(usage, size)?, descriptor))
+    }
+
+    /// For an object that fills a hole of old space.
+    fn place_alone(&self, hole: Span, descriptor: &TypeDescriptor) -> Placed {
+        let Barrier { thread, space, mark, .. } = self.barrier;
+        rare!(ObjectPacked);
+        space.open_buffer(hole, mark.is_running());
+        thread.with_local(|local| local.buffers.push(hole));
+        self.barrier.log_bulk(if descriptor.has_slots() { hole.len() / WORD } else { 0 });
+        Placed::first_in(hole)
+    }
+
+    fn place_large(&self, size: usize, descriptor: &TypeDescriptor) -> Option<Placed> {
+        let Barrier { thread, space, .. } = self.barrier;
+        // Its size is enough to keep it in place.
+        let usage = if self.usage(descriptor) == Usage::Conservative { Usage::Conservative } else { Usage::Movable };
+        let pack = || {
+            let placed = self.pack(size, descriptor, usage)?;
+            thread.with_local(|local| local.reserved.release(&space.memory));
+            Some(placed)
+        };
+        let in_hole = || {
+            let fits = usage == Usage::Movable && size < thread.regions.size();
+            Some(self.place_alone(fits.then(|| space.take_hole_for_large(size))??, descriptor))
+        };
+        let rounding = thread.regions.rounding(size);
+        let is_packed = rounding > size / NOTABLE_PART
+            && !thread.with_local(|local| local.reserved.prepared)
+            && self.meters.refuses_rounding(space.memory.rounding() + rounding);
+        (is_packed.then(pack).flatten())
+            .or_else(|| self.place_in_own_regions(size, descriptor))
+            .or_else(pack)
+            .or_else(in_hole)
+    }
+
+    fn place_in_own_regions(&self, size: usize, descriptor: &TypeDescriptor) -> Option<Placed> {
+        let Barrier { thread, space, mark, .. } = self.barrier;
+        let (memory, bytes) = (&space.memory, size.next_multiple_of(thread.regions.size()));
+        let (extent, prepared) = match thread.with_local(|local| local.reserved.take(bytes)) {
             Some(Reserved { span, prepared: true }) => (span, true),
             Some(Reserved { span, prepared: false }) => (memory.redeem(span), false),
             None => {
-                self.thread.with_local(|local| local.reserved.release(memory));
+                thread.with_local(|local| local.reserved.release(memory));
                 (memory.take_run(bytes)?, false)
             }
         };
@@ -134,12 +196,12 @@ impl Allocator<'_> {
             memory.log_bits.fill_blocks(extent, !young);
         }
         if young {
-            space.new_young_large(extent, descriptor.has_slots());
+            space.new_young_large(extent, size, descriptor.has_slots());
         } else {
-            space.new_old_large(extent, self.usage(descriptor), self.marking);
+            space.new_old_large(extent, size, self.usage(descriptor), mark.is_running());
             self.meters.count_born_old(bytes);
         }
-        Some((extent.start, prepared, bytes))
+        Some(Placed { is_zero: prepared, ..Placed::first_in(extent) })
     }
 }
 

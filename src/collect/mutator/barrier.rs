@@ -8,14 +8,12 @@
 
 use super::Running;
 use crate::collect::mark::GlobalMark;
-use crate::collect::remembered::{BATCH, BarrierLog};
+use crate::collect::remembered::{BATCH, BarrierLog, SHORT_RUN};
 use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, WORD, copy_slots};
 use crate::policy::Traced;
 use crate::space::{Space, State, Usage};
 use crate::sync::Ordering;
 
-/// A bulk store of more slots is logged as one range. Fewer are logged singly, so that repeats are free.
-const SHORT_RUN: usize = 128;
 /// The work of stores that is worth a safepoint's slow path.
 const PAYABLE: usize = 4096;
 
@@ -93,7 +91,7 @@ impl Barrier<'_> {
     }
 
     /// The same for `slots` adjacent ones.
-    fn log_bulk(self, slots: usize) {
+    pub(super) fn log_bulk(self, slots: usize) {
         if slots != 0 {
             self.lengthen_log(self.log.weigh_run(Traced::work_of_elements(slots)));
         }
@@ -111,10 +109,12 @@ impl Barrier<'_> {
         }
     }
 
-    /// Says that a new object, which may have been born old, gets references by initializing stores, which have no barrier.
+    /// Says that a new large object gets references by initializing stores, which have no barrier. That matters if it
+    /// was born old in regions of its own.
     pub fn initialized_old(self, object: ObjectRef) {
-        if object.descriptor().has_slots() && self.thread.regions.state_at(object.address()).any(State::OLD) {
-            self.thread.with_local(|local| local.log.born_old.push(object));
+        let state = self.thread.regions.state_at(object.address());
+        if object.descriptor().has_slots() && state.any(State::OLD) && state.any(State::LARGE) {
+            self.thread.with_local(|local| local.log.born_old.push(object.span()));
             self.log_bulk(object.size() / WORD);
         }
     }

@@ -1,5 +1,6 @@
 //! The counts that allocation runs up, and the budgets that start collections.
 
+use crate::policy::Placement;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 /// What mutators use up, and how much the policy allows. These steer and never guard memory, so every
@@ -13,13 +14,18 @@ pub(crate) struct Meters {
     published: AtomicU64,
     /// Bytes, on or off the heap, charged since the nursery was last emptied.
     charged: AtomicUsize,
-    /// Bytes of objects born old since then.
+    /// Bytes of objects born old since then: in regions of their own, and in holes.
     born_old: AtomicUsize,
+    buffered: AtomicUsize,
     /// The largest of the large objects since then.
     largest: AtomicUsize,
     budget: AtomicUsize,
     tlh_size: AtomicUsize,
     largest_young: AtomicUsize,
+    holes_first: AtomicBool,
+    packs_small: AtomicBool,
+    packs_large: AtomicBool,
+    most_rounding: AtomicUsize,
     /// Copies of the policy's figures, for readers that must not wait for its lock.
     target: AtomicUsize,
     live: AtomicUsize,
@@ -69,6 +75,32 @@ impl Meters {
         self.largest_young.store(bytes, Ordering::Relaxed);
     }
 
+    pub fn placement(&self) -> Placement {
+        Placement {
+            holes_first: self.holes_first.load(Ordering::Relaxed),
+            packs_small: self.packs_small.load(Ordering::Relaxed),
+            packs_large: self.packs_large.load(Ordering::Relaxed),
+            most_rounding: self.most_rounding.load(Ordering::Relaxed),
+        }
+    }
+
+    pub fn set_placement(&self, placement: Placement) {
+        self.holes_first.store(placement.holes_first, Ordering::Relaxed);
+        self.packs_small.store(placement.packs_small, Ordering::Relaxed);
+        self.packs_large.store(placement.packs_large, Ordering::Relaxed);
+        self.most_rounding.store(placement.most_rounding, Ordering::Relaxed);
+    }
+
+    /// Whether to pack a large object that would bring the rounding of all to `bytes`. Most of that may be of dead
+    /// young ones, so a scavenge is asked for first.
+    pub fn refuses_rounding(&self, bytes: usize) -> bool {
+        let Placement { packs_large, most_rounding, .. } = self.placement();
+        if !packs_large && bytes > most_rounding {
+            self.set_budget(self.budget().min(self.charged()));
+        }
+        packs_large || bytes > most_rounding + most_rounding / 4
+    }
+
     pub fn count_large(&self, bytes: usize) {
         self.largest.fetch_max(bytes, Ordering::Relaxed);
     }
@@ -95,10 +127,11 @@ impl Meters {
         self.charged.fetch_sub(bytes, Ordering::Relaxed);
     }
 
-    /// Starts a new nursery. Returns the bytes born old during the last, and its largest object.
-    pub fn restart(&self) -> (usize, usize) {
+    /// Starts a new nursery. Returns the bytes born old during the last, in regions of their own and in holes, and its
+    /// largest object.
+    pub fn restart(&self) -> [usize; 3] {
         self.charged.store(0, Ordering::Relaxed);
-        (self.born_old.swap(0, Ordering::Relaxed), self.largest.swap(0, Ordering::Relaxed))
+        [&self.born_old, &self.buffered, &self.largest].map(|count| count.swap(0, Ordering::Relaxed))
     }
 
     pub fn publish(&self, target: usize, live: usize, starved: bool) {
@@ -124,6 +157,10 @@ impl Meters {
 
     pub fn count_born_old(&self, bytes: usize) {
         self.born_old.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub fn count_buffered(&self, bytes: usize) {
+        self.buffered.fetch_add(bytes, Ordering::Relaxed);
     }
 
     pub fn is_starved(&self) -> bool {

@@ -4,13 +4,14 @@
 
 mod allocate;
 mod barrier;
+mod failure;
 mod handles;
 mod meters;
 mod thread;
 
-pub use allocate::AllocError;
 pub(super) use allocate::{Allocator, Reserved};
 pub(crate) use barrier::Barrier;
+pub use failure::{AllocError, AllocFigures};
 pub(crate) use handles::Handles;
 pub(super) use meters::Meters;
 pub(crate) use thread::{MutatorState, MutatorThread, Running};

@@ -3,14 +3,15 @@
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 
+use super::allocate::UnmovableBuffer;
 use super::{Meters, Reserved};
 use crate::collect::remembered::LogBuffer;
 use crate::collect::roots::{Frames, RootBuffer, StoppedStack};
 use crate::collect::weak::Watch;
 use crate::heap_id::HeapId;
-use crate::object::{ObjectRef, Span};
+use crate::object::{ObjectRef, Span, Special, TypeDescriptor};
 use crate::observe::Sampler;
-use crate::space::{Bitmap, Memory, Regions, StoreBuffer, Tlh};
+use crate::space::{Bitmap, Memory, Regions, Space, StoreBuffer, Tlh};
 use crate::sync::{AtomicBool, Child, Mutex, ThreadId, current_thread};
 use crate::threads::Thread;
 
@@ -29,8 +30,12 @@ pub(crate) struct Local {
     /// What the registers and the native stack held when the thread last stopped, of words that lie in the
     /// heap. A copy, since a blocked thread goes on using its stack.
     pub stack_words: Vec<usize>,
+    /// Old memory that it has allocated in, and that no pause has settled.
+    pub buffers: Vec<Span>,
     /// Regions that `reserve` set aside for a large object.
     pub reserved: Reserved,
+    /// Bytes of regions that it has taken, and is clearing outside the heap.
+    pub clearing: usize,
     /// The size of an allocation that failed, for the next safepoint to make room for.
     pub failed: Option<usize>,
     /// That failure went to the program as out of memory.
@@ -39,8 +44,8 @@ pub(crate) struct Local {
     pub unpaid: usize,
     /// Work that its stores have made for the collector, and that it has not yet paid for.
     pub unpaid_stores: usize,
-    /// It has allocated since the last scavenge.
-    pub allocates: bool,
+    /// Bytes that it has taken from the heap since the nursery was last emptied.
+    pub allocated: usize,
     /// Doubles with each refill and halves at each pause, so that a quiet thread holds little.
     pub tlh_size: usize,
 }
@@ -51,6 +56,8 @@ pub(crate) struct MutatorState {
     pub tlh: Tlh,
     pub log_bits: Bitmap,
     pub store_buffer: StoreBuffer,
+    /// For unmovable objects, and for conservative ones.
+    unmovable: [UnmovableBuffer; 2],
     frames: Frames,
     /// Where the part of the native stack that is scanned conservatively ends. Zero if none is.
     stack_base: Cell<usize>,
@@ -76,6 +83,7 @@ impl MutatorState {
             tlh: Tlh::default(),
             log_bits: memory.log_bits,
             store_buffer: StoreBuffer::new(memory.regions, marking),
+            unmovable: Default::default(),
             frames: Frames::default(),
             stack_base: Cell::new(0),
             heap,
@@ -100,12 +108,31 @@ impl MutatorState {
         unsafe { StoppedStack::new(&self.frames, &self.local().stack_words) }
     }
 
-    /// Leaves all of a stopped thread's TLH walkable.
-    pub fn retire_tlh(&self, meters: &Meters) {
+    #[inline(always)]
+    pub fn unmovable_buffer(&self, descriptor: &TypeDescriptor) -> &UnmovableBuffer {
+        &self.unmovable[usize::from(descriptor.special == Special::Conservative)]
+    }
+
+    /// Ends the thread's TLH and buffers, and leaves all that it has allocated valid and walkable.
+    ///
+    /// # Safety
+    /// The caller has stopped the world.
+    pub unsafe fn retire_buffers(&self, space: &Space, meters: &Meters, marking: bool) {
         self.sampler.reveal(&self.tlh);
         meters.refund(self.tlh.remaining());
-        // SAFETY: the span is empty.
-        unsafe { self.tlh.replace(Span::default()) };
+        // SAFETY: the span is empty, and the thread is stopped or is this one.
+        let local = unsafe {
+            self.tlh.replace(Span::default());
+            self.local()
+        };
+        for buffer in &self.unmovable {
+            meters.refund(buffer.replace(Span::default(), &mut local.buffers, space, marking));
+        }
+        for used in local.buffers.drain(..) {
+            space.settle_buffer(used);
+            meters.count_buffered(used.len());
+            local.log.born_old.push(used);
+        }
     }
 
     /// # Safety
@@ -126,7 +153,7 @@ impl MutatorState {
             self.sampler.forget_stack();
             // SAFETY: no other thread exists.
             let local = unsafe { self.local() };
-            (local.stack_words, local.failed, local.ran_out) = (Vec::new(), None, false);
+            (local.stack_words, local.failed, local.ran_out, local.clearing) = (Vec::new(), None, false, 0);
         }
         vanished
     }

@@ -4,13 +4,15 @@
 //! lists it. The bits are the truth, so a list that grows too long is dropped, and rebuilt from them.
 
 use crate::collect::trace::SlotRange;
-use crate::object::{ObjectRef, Slot, Span, WORD};
+use crate::object::{ObjectRef, Slot, Span, Special, WORD};
 use crate::policy::Traced;
 use crate::space::{Memory, State, Usage};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 
 /// Entries that a thread logs for each look at shared state.
 pub(crate) const BATCH: usize = 256;
+/// More adjacent slots are logged as one range. Fewer are logged singly, so that repeats are free.
+pub(crate) const SHORT_RUN: usize = 128;
 
 /// What one thread has logged, or what pauses have taken from all.
 #[derive(Default)]
@@ -19,8 +21,8 @@ pub(crate) struct LogBuffer {
     pub slots: Vec<Slot>,
     /// Slots written in bulk, which stay armed.
     pub ranges: Vec<SlotRange>,
-    /// Objects that were born old, and filled by initializing stores, which have no barrier.
-    pub born_old: Vec<ObjectRef>,
+    /// Runs of objects that were born old, and filled by initializing stores, which have no barrier.
+    pub born_old: Vec<Span>,
 }
 
 /// The old slots that may refer to young objects, all armed again.
@@ -157,15 +159,25 @@ impl BarrierLog {
             memory.log_bits.set_alone(slot.address());
         }
         let is_ambiguous = |address| memory.regions.usage_at(address) == Usage::Conservative;
-        for object in born_old {
-            let range = match is_ambiguous(object.address()) {
-                // SAFETY: any word of a conservative object is as good as a slot.
-                true => unsafe { SlotRange::of_words(object.ambiguous_words()) },
-                false => SlotRange::of_object(object, |slot| slots.push(slot)),
-            };
-            ranges.extend((range.len() != 0).then_some(range));
-        }
         let mut ambiguous = Vec::new();
+        // SAFETY: objects tile each run, and none has moved.
+        for object in born_old.into_iter().flat_map(|run| unsafe { run.objects() }) {
+            let (regions, descriptor) = (memory.regions, object.descriptor());
+            let matters = |address| regions.state_at(address).any(State::YOUNG | State::TRACKED);
+            if descriptor.special == Special::Conservative {
+                // SAFETY: any word of a conservative object is as good as a slot.
+                let words = unsafe { object.ambiguous_words().slots() };
+                ambiguous.extend(words.filter(|word| regions.contain(word.load()).is_some_and(matters)));
+            } else if descriptor.has_slots() {
+                let mut add = |slot: Slot| {
+                    slots.extend(regions.decode(slot.load()).filter(|it| matters(it.address())).map(|_| slot));
+                };
+                match SlotRange::of_object(object, &mut add) {
+                    elements if elements.len() > SHORT_RUN => ranges.push(elements),
+                    elements => elements.visit(add),
+                }
+            }
+        }
         if self.any_ambiguous.load(Ordering::Relaxed) {
             ambiguous.extend(slots.extract_if(.., |slot| is_ambiguous(slot.address())));
             for range in ranges.extract_if(.., |range| is_ambiguous(range.address())) {

@@ -17,13 +17,17 @@ impl ObjectStarts {
         let regions = space.memory.regions;
         let address = regions.contain(word)?;
         let marked = regions.mark_address(address);
-        let (region, state) = (regions.index_of(marked), regions.state_at(marked));
+        let (mut region, state) = (regions.index_of(marked), regions.state_at(marked));
         if !state.any(generations) || (state.any(State::OLD) && !space.memory.finished_marks().get(marked)) {
             return None;
         }
+        if address < regions.own_span(region).start {
+            // It is part of a packed object, which starts in the last region that it does not cover.
+            let mut earlier = (0..region.get()).rev().map(RegionIndex::new);
+            region = earlier.find(|&region| !regions.own_span(region).is_empty())?;
+        }
         let base = regions.span(region).start;
         let starts = self.0.entry(region).or_insert_with(|| {
-            let _walkable = space.unmovable.lock();
             space.objects_in(region).map(|object| (object.address() - base) as u32).collect()
         });
         let before = starts.partition_point(|&start| base + start as usize <= address).checked_sub(1)?;

@@ -153,7 +153,7 @@ impl Simulation {
     fn view(&self) -> HeapView {
         let marking = |(done, all): (f64, Traced)| {
             let bytes = (all.bytes as f64 * done / all.objects.max(1) as f64) as usize;
-            Cycle::Marking(Marked { work: done as usize, bytes: bytes.min(all.bytes), time: Duration::ZERO })
+            Cycle::Marking(Marked { work: done as usize, bytes: bytes.min(all.bytes), ..Marked::default() })
         };
         HeapView {
             now: Duration::from_nanos(self.now as u64),
@@ -245,7 +245,7 @@ impl Simulation {
         *done += work;
         if *done >= all.objects as f64 {
             let (work, bytes) = (all.objects, all.bytes);
-            let marked = Marked { work, bytes, time: self.measure(work as f64 * MARK) };
+            let marked = Marked { work, bytes, rounding: 0, time: self.measure(work as f64 * MARK) };
             self.mark = None;
             self.old.sweep();
             self.totals.marks += 1;
