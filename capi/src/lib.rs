@@ -20,6 +20,7 @@ mod threads;
 
 mod finalizers;
 
+mod tracked;
 mod types;
 
 mod objects;

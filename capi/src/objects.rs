@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use coppice_gc::raw::RawMutator;
+use coppice_gc::raw::{ObjectRef, RawMutator};
 
 use crate::args::*;
 use crate::nesting::*;
@@ -145,6 +145,66 @@ pub unsafe extern "C" fn coppice_copy(
         }
         Ok(())
     })
+}
+
+/// `coppice_fill` for a long run, which starts `offset` bytes into `object`. It passes a safepoint after every few
+/// thousand slots, so that no other thread's collection waits for it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn coppice_fill_in_steps(
+    m: *mut coppice_mutator,
+    object: *mut c_void,
+    offset: usize,
+    count: usize,
+    word: usize,
+) -> coppice_status {
+    // SAFETY: the header's contract.
+    status(|| unsafe {
+        let mut m = mutator(m)?;
+        let (object, offset) = run_in(&m, object, offset, count, "object")?;
+        m.fill_in_steps(object, offset, count, word);
+        Ok(())
+    })
+}
+
+/// The same for `coppice_copy`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn coppice_copy_in_steps(
+    m: *mut coppice_mutator,
+    to: *mut c_void,
+    to_offset: usize,
+    from: *const c_void,
+    from_offset: usize,
+    count: usize,
+) -> coppice_status {
+    // SAFETY: the header's contract.
+    status(|| unsafe {
+        let mut m = mutator(m)?;
+        let (from, to) =
+            (run_in(&m, from, from_offset, count, "from")?, run_in(&m, to, to_offset, count, "to")?);
+        m.copy_in_steps(from, to, count);
+        Ok(())
+    })
+}
+
+/// Checks that `count` words from `offset` lie within the object.
+///
+/// # Safety
+/// As for [`valid_object`].
+unsafe fn run_in(
+    m: &RawMutator,
+    object: *const c_void,
+    offset: usize,
+    count: usize,
+    name: &str,
+) -> Result<(ObjectRef, usize)> {
+    // SAFETY: the caller's promise.
+    let (object, size) = unsafe {
+        let object = valid_object(m, object, name)?;
+        (object, object.type_descriptor().size_for(object.element_count()))
+    };
+    let end = count.checked_mul(size_of::<usize>()).and_then(|bytes| bytes.checked_add(offset));
+    let is_within = offset != 0 && offset.is_multiple_of(size_of::<usize>()) && end.is_some() && end <= size;
+    demand(is_within, "the slots do not lie within their object").map(|()| (object, offset))
 }
 
 /// A hash that never changes, and does not pin.

@@ -22,7 +22,7 @@ pub struct coppice_pin {
     _pin: RawPin,
 }
 
-/// Your own memory, whose words are roots. Each pause reads all of it.
+/// Your own memory, whose words are roots. Each pause reads all of it: see also `coppice_tracked_range`.
 pub struct coppice_range(OfHeap<AttachedRange>);
 
 /// A callback that reports roots in each pause.
@@ -145,7 +145,7 @@ pub unsafe extern "C" fn coppice_pin_free(pin: *mut coppice_pin) {
     unsafe { take_back(pin) }
 }
 
-fn words(start: *mut c_void, bytes: usize) -> Result<*mut [usize]> {
+pub(crate) fn words(start: *mut c_void, bytes: usize) -> Result<*mut [usize]> {
     let start = start.cast::<usize>();
     demand(bytes == 0 || !start.is_null(), "`start` is null")?;
     demand(start.is_aligned() && bytes.is_multiple_of(size_of::<usize>()), "the range is not whole words")?;

@@ -53,6 +53,8 @@ pub struct coppice_stats {
     pub external: u64,
     /// 1 while a mark runs, and otherwise 0.
     pub marking: u64,
+    /// All else that the collector keeps outside the heap: for roots, finalizers, monitors, intern tables and queues.
+    pub side_memory: u64,
 }
 
 /// One pause. Sizes are in bytes.
@@ -137,6 +139,7 @@ pub unsafe extern "C" fn coppice_get_stats_sized(
             side_tables: now.side_tables as u64,
             external: now.external as u64,
             marking: now.marking.into(),
+            side_memory: now.side_memory.total() as u64,
         };
         // SAFETY: the caller's struct has `size` bytes.
         unsafe {

@@ -165,6 +165,11 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             <#types as #gc::Trace>::trace(#bindings, __tracer);
         )* })
     });
+    let drop_arms = shapes.iter().map(|shape| {
+        let (pattern, bindings) = (shape.build(&name, |binding| quote!(ref #binding)), shape.bindings());
+        let types = shape.fields.iter().map(|(_, ty)| ty);
+        quote!(#pattern => false #(|| <#types as #gc::Trace>::has_drop(#bindings))*)
+    });
     let named_arms = shapes.iter().map(|shape| {
         let (pattern, bindings) = (shape.build(&name, |binding| quote!(ref #binding)), shape.bindings());
         let (types, labels) = (shape.fields.iter().map(|(_, ty)| ty), shape.labels());
@@ -206,6 +211,11 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
                 #[inline]
                 fn trace(&self, __tracer: &mut #gc::raw::Tracer<'_>) {
                     match *self { #(#trace_arms)* }
+                }
+
+                #[inline(always)]
+                fn has_drop(&self) -> bool {
+                    match *self { #(#drop_arms),* }
                 }
 
                 #[inline]

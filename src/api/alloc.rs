@@ -8,7 +8,7 @@ use std::panic::Location;
 
 use super::object::sealed::Layout;
 use super::{Gc, Init, Mutator, Object, Trace, Zeroed};
-use crate::collect::{AllocError, WatchKind};
+use crate::collect::AllocError;
 use crate::object::{ObjectRef, TypeDescriptor, WORD, fill};
 
 /// Half of the smallest region: no smaller object is large in any heap.
@@ -74,8 +74,11 @@ impl Mutator {
     /// `object` is a new `T` whose values, of type `V`, have been written.
     #[inline(always)]
     pub(super) unsafe fn register<T: ?Sized + 'static, V: Trace>(&self, object: ObjectRef) -> Gc<'_, T> {
-        if needs_drop::<V>() {
-            self.inside().handles().watch(object, WatchKind::Drop);
+        // SAFETY: the caller's promise. Only a record has the type of its value.
+        if needs_drop::<V>()
+            && (TypeId::of::<T>() != TypeId::of::<V>() || unsafe { V::view(object) }.has_drop())
+        {
+            self.inside().handles().watch_for_drop(object);
         }
         // SAFETY: the caller's promise, and the result borrows the mutator.
         unsafe {

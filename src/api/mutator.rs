@@ -1,11 +1,12 @@
 //! A thread's presence in the heap, and its safepoints.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use super::Gc;
 use crate::collect::{AllocError, Inside};
 use crate::object::WORD;
-use crate::raw::{ExternalMemory, RawMutator, Tagging};
+use crate::raw::{ExternalMemory, RawMutator, Tagging, steps};
 use crate::stats::CollectionKind;
 
 /// The calling thread, while it is in a heap. [`Heap::enter`](crate::Heap::enter) lends it out.
@@ -84,8 +85,8 @@ impl Mutator {
         self.inside().reserve(bytes.saturating_add(2 * WORD))
     }
 
-    /// Runs `attempt`, and if it finds no room, collects and runs it again, up to three times in all. So
-    /// the error is never [`AllocError::NeedsSafepoint`].
+    /// Runs `attempt`, and if it finds no room, collects and runs it again, up to three times in all, and
+    /// more only if other threads take the room first. So the error is never [`AllocError::NeedsSafepoint`].
     ///
     /// ```
     /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
@@ -99,6 +100,38 @@ impl Mutator {
         mut attempt: impl FnMut(&Self) -> Result<R, AllocError>,
     ) -> Result<R, AllocError> {
         self.inside().retry(|| attempt(self))
+    }
+
+    /// Calls `step` with a few thousand of `indices` at a time, lowest first, and passes a safepoint after each call.
+    /// It turns a fill, a copy or any loop over a long array into one that holds up no collection.
+    ///
+    /// ```
+    /// # use coppice_gc::Field;
+    /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+    /// m.reserve(8 << 20)?;
+    /// let (rows, blank) = (m.root(m.alloc_array::<Field<str>>(1 << 20)?), m.root(m.alloc_str("")?));
+    /// m.in_steps(0..1 << 20, |m, part| Field::fill(m, &rows.get(m)[part], Some(blank.get(m))));
+    /// assert!(rows.get(m).iter().all(|row| row.get(m).is_some()));
+    /// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
+    /// ```
+    pub fn in_steps(&mut self, indices: Range<usize>, step: impl FnMut(&Self, Range<usize>)) {
+        self.take_steps(steps(indices), step);
+    }
+
+    /// The same, highest first: the order in which to move elements up within one array.
+    pub fn in_steps_rev(&mut self, indices: Range<usize>, step: impl FnMut(&Self, Range<usize>)) {
+        self.take_steps(steps(indices).rev(), step);
+    }
+
+    fn take_steps(
+        &mut self,
+        steps: impl Iterator<Item = Range<usize>>,
+        mut step: impl FnMut(&Self, Range<usize>),
+    ) {
+        for indices in steps {
+            step(self, indices);
+            self.safepoint();
+        }
     }
 
     /// Runs a collection that starts after this call, and waits for its end.

@@ -2,17 +2,18 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::{Bound, Range, RangeBounds};
 
 use super::root::Marker;
 use super::word::Word;
 use super::{Encoding, Gc, Mutator, NanBoxing, Value};
-use crate::collect::StackCell;
-use crate::sync::{Arc, AtomicUsize};
+use crate::collect::StackHandle;
+use crate::sync::AtomicUsize;
 
 /// A growable stack of roots, for an interpreter's or a coroutine's objects.
 ///
-/// It may move between threads and outlive the heap. Stores need no barrier. A stack that has not changed
-/// since its objects became old costs scavenges nothing. Its methods panic if `m` is in another heap.
+/// It may move between threads and outlive the heap. A pause reads only the parts of it, of 256 items each, that
+/// have changed lately or refer to young objects. So neither a deep stack nor many suspended ones lengthen it. Its methods panic if `m` is in another heap.
 ///
 /// ```
 /// # use coppice_gc::RootStack;
@@ -23,7 +24,7 @@ use crate::sync::{Arc, AtomicUsize};
 /// assert_eq!(stack.pop(m).as_deref(), Some("operand"));
 /// # });
 /// ```
-pub struct RootStack<T: ?Sized>(Arc<StackCell>, Marker<T>);
+pub struct RootStack<T: ?Sized>(StackHandle, Marker<T>);
 
 /// A [`RootStack`] of [`Value`]s.
 ///
@@ -44,7 +45,16 @@ pub struct RootStack<T: ?Sized>(Arc<StackCell>, Marker<T>);
 /// assert_eq!(stack.as_slice(m)[0].downcast::<str>().as_deref(), Some("operand"));
 /// # });
 /// ```
-pub struct ValueStack<E = NanBoxing>(Arc<StackCell>, Marker<E>);
+pub struct ValueStack<E = NanBoxing>(StackHandle, Marker<E>);
+
+/// The indices of `items` that `bounds` select. It panics as indexing would.
+#[inline(always)]
+#[track_caller]
+pub(super) fn within<T>(items: &[T], bounds: impl RangeBounds<usize>) -> Range<usize> {
+    let (start, end) = (bounds.start_bound().cloned(), bounds.end_bound().cloned());
+    let (len, from_start) = (items[(start, end)].len(), items[(start, Bound::Unbounded)].len());
+    items.len() - from_start..items.len() - from_start + len
+}
 
 /// Implements a stack of `$item`s.
 macro_rules! stack {
@@ -52,28 +62,28 @@ macro_rules! stack {
         impl<$parameter: $($bound)*> $stack<$parameter> {
             /// An empty stack for the heap that `m` is in.
             pub fn new(m: &Mutator) -> Self {
-                Self(m.inside().gc.roots.new_stack(), PhantomData)
+                Self(m.inside().handles().new_stack(), PhantomData)
             }
 
             #[inline(always)]
             fn words(&self) -> &[AtomicUsize] {
-                // SAFETY: `self` is the stack's handle.
-                unsafe { self.0.words() }
+                self.0.words()
             }
 
+            /// For changing, adding or removing the words at `indices`, and no others.
             #[inline(always)]
             #[track_caller]
-            fn words_mut(&mut self, m: &Mutator) -> &mut Vec<AtomicUsize> {
-                m.as_raw().check_heap(self.0.heap);
-                // SAFETY: `self` is the stack's only handle, and `m` is in its heap.
-                unsafe { m.inside().handles().stack_words_mut(&self.0) }
+            fn words_mut(&mut self, m: &Mutator, indices: Range<usize>) -> &mut Vec<AtomicUsize> {
+                m.as_raw().check_heap(self.0.cell().heap);
+                // SAFETY: `m` is in its heap, and each caller keeps to `indices`.
+                unsafe { m.inside().handles().stack_words_mut(&mut self.0, indices) }
             }
 
             /// Sets what [`inspect`](crate::inspect) calls these roots.
             #[track_caller]
             pub fn set_label(&self, m: &Mutator, label: &str) {
-                m.as_raw().check_heap(self.0.heap);
-                m.inside().gc.roots.label(&self.0, label);
+                m.as_raw().check_heap(self.0.cell().heap);
+                m.inside().gc.roots.label(self.0.cell(), label);
             }
 
             /// The number of items on it.
@@ -99,19 +109,36 @@ macro_rules! stack {
             #[inline]
             #[track_caller]
             pub fn as_slice<'m>(&self, m: &'m Mutator) -> &[$item<'m, $parameter>] {
-                m.as_raw().check_heap(self.0.heap);
+                m.as_raw().check_heap(self.0.cell().heap);
                 // SAFETY: an item is its word, which the collector has kept valid. Only a pause or a borrower of
                 // `&mut self` writes the words, and the slice cannot outlast `'m`.
                 unsafe { &*(std::ptr::from_ref(self.words()) as *const [_]) }
             }
 
-            /// The items, to read and write at the speed of any slice until the next safepoint.
+            /// The items, to read and write at the speed of any slice until the next safepoint. The next pauses read
+            /// them all, so for a deep stack prefer [`Self::slice_mut`].
             #[inline]
             #[track_caller]
             pub fn as_mut_slice<'m>(&mut self, m: &'m Mutator) -> &mut [$item<'m, $parameter>] {
-                // SAFETY: as for `as_slice`. Whatever is stored is valid until the next pause, which reads the stack
-                // because `words_mut` has listed it.
-                unsafe { &mut *(std::ptr::from_mut(self.words_mut(m).as_mut_slice()) as *mut [_]) }
+                self.slice_mut(m, ..)
+            }
+
+            /// The same for the items at `indices`, such as the top frame. Only those count as changed.
+            ///
+            /// # Panics
+            /// If the stack is not that high.
+            #[inline]
+            #[track_caller]
+            pub fn slice_mut<'m>(
+                &mut self,
+                m: &'m Mutator,
+                indices: impl RangeBounds<usize>,
+            ) -> &mut [$item<'m, $parameter>] {
+                let indices = within(self.words(), indices);
+                let words = &mut self.words_mut(m, indices.clone())[indices];
+                // SAFETY: as for `as_slice`. Whatever is stored is valid until the next pause, which reads these words
+                // because `words_mut` has announced them.
+                unsafe { &mut *(std::ptr::from_mut(words) as *mut [_]) }
             }
 
             /// Replaces the item at `index` from the bottom.
@@ -121,14 +148,15 @@ macro_rules! stack {
             #[inline]
             #[track_caller]
             pub fn set(&mut self, m: &Mutator, index: usize, item: $item<'_, $parameter>) {
-                self.words_mut(m)[index] = item.to_word().into();
+                assert!(index < self.len(), "index {index} is out of bounds for a stack of {}", self.len());
+                self.words_mut(m, index..index + 1)[index] = item.to_word().into();
             }
 
             /// Adds an item on top.
             #[inline]
             #[track_caller]
             pub fn push(&mut self, m: &Mutator, item: $item<'_, $parameter>) {
-                self.words_mut(m).push(item.to_word().into());
+                self.words_mut(m, self.len()..self.len() + 1).push(item.to_word().into());
             }
 
             /// Removes the top item.
@@ -136,7 +164,7 @@ macro_rules! stack {
             #[track_caller]
             pub fn pop<'m>(&mut self, m: &'m Mutator) -> Option<$item<'m, $parameter>> {
                 let top = self.get(m, self.len().checked_sub(1)?);
-                self.words_mut(m).pop();
+                self.words_mut(m, self.len() - 1..self.len()).pop();
                 top
             }
 
@@ -144,7 +172,7 @@ macro_rules! stack {
             #[inline]
             #[track_caller]
             pub fn truncate(&mut self, m: &Mutator, len: usize) {
-                self.words_mut(m).truncate(len);
+                self.words_mut(m, len..self.len()).truncate(len);
             }
         }
 
@@ -164,6 +192,7 @@ impl<E: Encoding> ValueStack<E> {
     #[inline]
     #[track_caller]
     pub fn resize(&mut self, m: &Mutator, len: usize) {
-        self.words_mut(m).resize_with(len, AtomicUsize::default);
+        // Nulls are no roots, so growing changes nothing that a pause must read.
+        self.words_mut(m, len..self.len()).resize_with(len, AtomicUsize::default);
     }
 }

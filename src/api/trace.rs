@@ -77,6 +77,13 @@ pub unsafe trait Trace: Sized + 'static {
     #[doc(hidden)]
     fn trace(&self, tracer: &mut Tracer<'_>);
 
+    /// Whether dropping this value does anything. That never changes, since no variant of an enum does.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn has_drop(&self) -> bool {
+        std::mem::needs_drop::<Self>()
+    }
+
     /// Reports the same `Field`s, in the order of their declaration, each with its path below `path`.
     #[doc(hidden)]
     #[inline(always)]
@@ -164,6 +171,11 @@ unsafe impl<T: Trace> Trace for Option<T> {
         self.iter().for_each(|value| value.trace(tracer));
     }
 
+    #[inline(always)]
+    fn has_drop(&self) -> bool {
+        self.as_ref().is_some_and(T::has_drop)
+    }
+
     fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
         self.iter().for_each(|value| value.trace_named(path, visit));
     }
@@ -238,6 +250,11 @@ macro_rules! tuple {
 
             fn trace(&self, tracer: &mut Tracer<'_>) {
                 $(self.$index.trace(tracer);)*
+            }
+
+            #[inline(always)]
+            fn has_drop(&self) -> bool {
+                $(self.$index.has_drop())||*
             }
 
             fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {

@@ -6,11 +6,11 @@ use coppice_gc_derive::Trace;
 
 use super::object::{describe, sealed};
 use super::word::Word;
-use super::{Encoding, Field, Gc, Mutator, NanBoxing, Value, ValueField};
+use super::{Encoding, Field, Gc, Local, Mutator, NanBoxing, Value, ValueField};
 use super::{Trace, Zeroed};
 use crate::collect::AllocError;
 use crate::object::{ObjectRef, TypeDescriptor, WORD};
-use crate::sync::{AtomicBool, AtomicUsize, Ordering, SpinGuard};
+use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Ordering, SpinGuard};
 
 /// `F` is a type of field.
 #[derive(Trace)]
@@ -20,11 +20,24 @@ struct Parts<F> {
     len: AtomicUsize,
     /// Held by writers.
     locked: AtomicBool,
+    /// Counts the changes to items that it already had. The lock orders it, so it is relaxed.
+    edits: AtomicU32,
 }
 
 impl<F: Trace> Parts<F> {
     fn lock(&self) -> SpinGuard<'_> {
         SpinGuard::lock(&self.locked)
+    }
+
+    /// The same, for changing or removing items.
+    fn lock_to_edit(&self) -> SpinGuard<'_> {
+        let lock = self.lock();
+        self.edits.store(self.edits().wrapping_add(1), Ordering::Relaxed);
+        lock
+    }
+
+    fn edits(&self) -> u32 {
+        self.edits.load(Ordering::Relaxed)
     }
 
     fn items<'m>(&self, m: &'m Mutator) -> &'m [F] {
@@ -112,7 +125,7 @@ macro_rules! vector {
             #[track_caller]
             pub fn with_capacity(m: &Mutator, capacity: usize) -> Result<Gc<'_, Self>, AllocError> {
                 let items = if capacity == 0 { None } else { Some(m.alloc_array(capacity)?) };
-                let parts = PartsInit::<$field<$parameter>> { items, len: 0.into(), locked: false.into() };
+                let parts = PartsInit::<$field<$parameter>> { items, len: 0.into(), locked: false.into(), edits: 0.into() };
                 // SAFETY: `Self` is a transparent wrapper, and the descriptor is its own.
                 unsafe { m.alloc_described(<Self as sealed::Layout>::DESCRIPTOR, parts) }
             }
@@ -151,11 +164,41 @@ macro_rules! vector {
                 index: usize,
                 item: $item<'_, $parameter>,
             ) -> Option<$item<'m, $parameter>> {
-                let _lock = self.0.lock();
+                let _lock = self.0.lock_to_edit();
                 let field = self.0.field(m, index)?;
                 let previous = field.get(m);
                 field.set(m, item.into());
                 previous.into()
+            }
+
+            /// Makes room for `additional` more items. It passes safepoints as it copies, so unlike the growth within a
+            /// `push` it holds up no collection, however long the vector is. If another thread replaces or removes an
+            /// item meanwhile, the copy is done again at once.
+            #[track_caller]
+            pub fn reserve(m: &mut Mutator, this: Local<'_, Self>, additional: usize) -> Result<(), AllocError> {
+                let (len, capacity, edits) = {
+                    let parts = &Gc::to_ref(this.get(m)).0;
+                    let _lock = parts.lock();
+                    (parts.len(), parts.items(m).len(), parts.edits())
+                };
+                if len.saturating_add(additional) <= capacity {
+                    return Ok(());
+                }
+                let capacity = len.saturating_add(additional).max(2 * capacity);
+                m.reserve(capacity.saturating_mul(WORD))?;
+                let grown = m.retry(|m| Ok(m.root(m.alloc_array::<$field<$parameter>>(capacity)?)))?;
+                let copy = |m: &Mutator, part: std::ops::Range<usize>| {
+                    $field::copy(m, &this.get(m).0.items(m)[part.clone()], &grown.get(m)[part]);
+                };
+                m.in_steps(0..len, copy);
+                let parts = &Gc::to_ref(this.get(m)).0;
+                let _lock = parts.lock();
+                if parts.items(m).len() < capacity {
+                    // What was removed is null by now, and is copied as such.
+                    copy(m, if parts.edits() == edits { len..parts.len() } else { 0..len.max(parts.len()) });
+                    parts.items.set(m, Some(grown.get(m)));
+                }
+                Ok(())
             }
 
             /// Appends an item. If the vector cannot grow, nothing changes.
@@ -175,7 +218,7 @@ macro_rules! vector {
 
             /// Removes the last item.
             pub fn pop<'m>(&self, m: &'m Mutator) -> Option<$item<'m, $parameter>> {
-                let _lock = self.0.lock();
+                let _lock = self.0.lock_to_edit();
                 let last = self.len().checked_sub(1)?;
                 self.0.set_len(last);
                 let field = &self.0.items(m)[last];
@@ -186,7 +229,7 @@ macro_rules! vector {
 
             /// Removes all but the first `len` items.
             pub fn truncate(&self, m: &Mutator, len: usize) {
-                let _lock = self.0.lock();
+                let _lock = self.0.lock_to_edit();
                 let before = self.len();
                 if len < before {
                     self.0.set_len(len);

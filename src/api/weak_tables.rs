@@ -12,7 +12,8 @@ builtin! {
     /// A map from the identity of a `K` to a `V`, whose entries are [`Ephemeron`](crate::Ephemeron)s: each lasts
     /// as long as its key.
     ///
-    /// It is an object itself. Any number of threads may use one at once, and each operation is atomic.
+    /// It is an object itself. Any number of threads may use one at once, and each operation is atomic. It grows a
+    /// little at a time, and shrinks as its keys die.
     ///
     /// ```
     /// # use coppice_gc::{CollectionKind, WeakMap};
@@ -63,7 +64,7 @@ impl<K: ?Sized, V: ?Sized> WeakMap<K, V> {
         unsafe { typed(m, m.as_raw().weak_map_remove(object_of(self), Gc::to_raw(key))) }
     }
 
-    /// Counts the entries that have not been cleared, in linear time. This keeps none alive.
+    /// Counts the entries that have not been cleared. This keeps none alive.
     pub fn count(&self, m: &Mutator) -> usize {
         // SAFETY: see above.
         unsafe { m.as_raw().weak_map_len(object_of(self)) }
@@ -128,7 +129,7 @@ impl InternTable {
         }
     }
 
-    /// Counts the strings that no collection has found dead, in linear time.
+    /// Counts the strings that no collection has found dead.
     pub fn len(&self) -> usize {
         self.table.len()
     }

@@ -35,7 +35,7 @@
 //! 2. The fork gate, which is for threads outside the heap.
 //! 3. The policy.
 //! 4. The mark's references.
-//! 5. The watches, then the roots, then a shard of the monitors.
+//! 5. The watches, then the roots, then a shard of the monitors or of an intern table; or a weak map.
 //! 6. The mark's grey queue, then its unswept regions, then its overflow set.
 //! 7. The candidates, the backlog, the log, and the mark's object starts.
 //! 8. In `space`: the mutators' free lists; then the nursery, the old or the packed free lists; then a side of the remembered sets, or the pool.
@@ -65,8 +65,10 @@ mod driver;
 
 pub(crate) use driver::{Collector, ExternalBytes, Frozen, Halt, Inside, Pause};
 pub use mutator::{AllocError, AllocFigures};
-pub(crate) use mutator::{MutatorState, MutatorThread};
-pub(crate) use roots::{Frame, RangeCell, RootCell, RootGroup, RootScope, StackCell};
-pub use roots::{RootKind, RootSource};
+pub(crate) use mutator::{MapTable, MutatorState, MutatorThread, Need};
+pub(crate) use roots::{
+    Frame, MAX_PARTS, PART, PartedCell, RangeCell, RootCell, RootGroup, RootScope, Slots, StackHandle,
+};
+pub use roots::{PartedRootSource, RootKind, RootSource};
 pub(crate) use trace::CyclePhase;
-pub(crate) use weak::{MonitorEntry, MonitorState, WatchKind};
+pub(crate) use weak::{MonitorEntry, MonitorState, WatchKind, WeakSet};

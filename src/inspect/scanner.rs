@@ -122,7 +122,8 @@ impl<'a> Scanner<'a> {
             Special::Soft => [("referent", EdgeKind::Soft, halt.read_weak(referent)), token],
             _ => [("referent", EdgeKind::Weak, halt.read_weak(referent)), token],
         };
-        let slots = [first, second, strong("queue", reference.queue()), strong("next", reference.next())];
+        let queue = if reference.kind() == Special::Ephemeron { "map" } else { "queue" };
+        let slots = [first, second, strong(queue, reference.queue()), strong("next", reference.next())];
         for (number, (name, kind, target)) in slots.into_iter().enumerate() {
             if let Some(target) = target {
                 let field = FieldName { path: &Member(&Whole, name), element: None, number };

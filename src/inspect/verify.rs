@@ -32,6 +32,11 @@ pub(crate) fn verify(pause: &Pause<'_>) {
         object.visit_slots(|slot| verifier.check_slot(object, slot, old));
     }
 
+    if let Some(part) = gc.roots.find_unannounced(space) {
+        panic!(
+            "part {part} of a tracked range or a parted root source has changed, and that was not announced"
+        );
+    }
     let young_roots: HashSet<_> = pause.world.gather_roots(RootScope::Young, &[]).slots.into_iter().collect();
     let roots = pause.world.gather_roots(RootScope::All, &[]);
     for &slot in &roots.slots[..roots.slots.len() - roots.pinned.slots().count()] {
@@ -108,7 +113,8 @@ impl<'a> Verifier<'a> {
         assert!(object.destination().is_none(), "{object:?} is still forwarded");
         for later in self.regions.under(span).skip(self.regions.extent(region).len() / self.regions.size()) {
             let overhang = (span.end - self.regions.span(later).start).min(self.regions.size());
-            let packed = self.regions.info(region).is_packed() && self.regions.info(later).overhang() == overhang;
+            let packed =
+                self.regions.info(region).is_packed() && self.regions.info(later).overhang() == overhang;
             assert!(packed, "{object:?} overruns its region");
         }
         let marks = self.gc.space.memory.finished_marks();

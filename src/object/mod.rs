@@ -20,7 +20,7 @@ pub(crate) use descriptor::{DropFn, Name, SlotMap, Special};
 pub(crate) use filler::fill;
 pub(crate) use header::Header;
 pub use names::{FieldPath, NameVisitor};
-pub(crate) use names::{NamedFn, first_slot_is};
+pub(crate) use names::{NamedFn, first_slots_are};
 pub use reference::{ObjectRef, Slot};
 pub(crate) use reference_object::ReferenceObject;
 pub(crate) use scan::Shape;

@@ -88,15 +88,17 @@ impl TypeDescriptor {
     }
 }
 
-/// Defines the [`NamedFn`] of a record whose one slot is its first field.
-macro_rules! first_slot_is {
-    ($name:literal) => {
+/// Defines the [`NamedFn`] of a record whose slots are its first fields.
+macro_rules! first_slots_are {
+    ($($name:literal),*) => {
         |data, path, visit| {
-            // SAFETY: the descriptor declares a slot there.
-            let slot = unsafe { crate::object::Slot::from_ptr(data.cast()) };
-            visit(slot, &crate::object::FieldPath::Member(path, $name))
+            for (index, name) in [$($name),*].into_iter().enumerate() {
+                // SAFETY: the descriptor declares a slot there.
+                let slot = unsafe { crate::object::Slot::from_ptr(data.cast::<usize>().add(index).cast()) };
+                visit(slot, &crate::object::FieldPath::Member(path, name));
+            }
         }
     };
 }
 
-pub(crate) use first_slot_is;
+pub(crate) use first_slots_are;

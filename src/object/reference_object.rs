@@ -55,6 +55,7 @@ impl ReferenceObject {
         self.field(2)
     }
 
+    /// For an ephemeron, the weak map that it is an entry of.
     #[inline]
     pub fn queue(self) -> Slot {
         self.field(3)

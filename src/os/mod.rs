@@ -14,8 +14,8 @@ use std::ops::Range;
 pub(crate) use cpu_time::CpuTimer;
 pub(crate) use mapping::Mapping;
 pub(crate) use memory_limit::memory_limit;
-pub(crate) use stack::{CAN_SCAN_STACK, scan_stack};
-pub(crate) use stack_bounds::thread_stack_base;
+pub(crate) use stack::{CAN_SCAN_STACK, read_stack, scan_stack};
+pub(crate) use stack_bounds::{is_own_stack, thread_stack_base};
 
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// The smallest page of any supported system, so touching at this stride misses none.

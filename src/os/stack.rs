@@ -1,15 +1,22 @@
 //! Reading the calling thread's registers and stack, for conservative scanning.
 
+use std::ops::Range;
+
 /// Whether [`scan_stack`] knows this processor's registers.
 pub(crate) const CAN_SCAN_STACK: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
 
-/// Visits every word that the callers hold: in callee-saved registers, and on the stack up to `base`.
+/// Copies into `words` what the callers hold in callee-saved registers, and on the stack up to `base`. Before that,
+/// `keep` is shown that part of the stack, and says how much of its inner end to copy. Returns the rest.
 ///
 /// # Safety
 /// `base` is an address in a caller's frame on the current stack.
 // Never inlined, so that the callers have put their other registers on the stack.
 #[inline(never)]
-pub(crate) unsafe fn scan_stack(base: usize, visit: &mut dyn FnMut(usize)) {
+pub(crate) unsafe fn scan_stack(
+    base: usize,
+    words: &mut Vec<usize>,
+    keep: fn(Range<usize>) -> usize,
+) -> Range<usize> {
     let mut registers = [0_usize; 28];
     #[allow(unused_mut, unused_assignments, reason = "it depends on the processor")]
     let mut top = base;
@@ -43,9 +50,27 @@ pub(crate) unsafe fn scan_stack(base: usize, visit: &mut dyn FnMut(usize)) {
         );
     }
     // `registers` is in this frame, so this covers it.
-    for address in (top..base & !7).step_by(8) {
-        // SAFETY: the stack is mapped from its pointer up to `base`.
-        visit(unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() });
+    let stack = top..(base & !7).max(top);
+    let len = keep(stack.clone()).min(stack.len()) / 8;
+    words.clear();
+    words.reserve(len);
+    // SAFETY: the stack is mapped from its pointer up to `base`. The compiler knows nothing of what is at an address
+    // that came from assembly, so whatever is there is a number.
+    unsafe {
+        words.as_mut_ptr().copy_from_nonoverlapping(std::ptr::with_exposed_provenance(top), len);
+        words.set_len(len);
     }
     std::hint::black_box(&mut registers);
+    top + 8 * len..stack.end
+}
+
+/// The words of part of another thread's stack, which that thread may be writing.
+///
+/// # Safety
+/// It stays mapped while the result is in use.
+pub(crate) unsafe fn read_stack(stack: Range<usize>) -> impl Iterator<Item = usize> {
+    // SAFETY: the caller's promise. An aligned word is read whole, and any value will do.
+    stack
+        .step_by(8)
+        .map(|address| unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() })
 }

@@ -5,12 +5,20 @@ use std::io::{self, ErrorKind};
 
 use super::CAN_SCAN_STACK;
 
+thread_local! {
+    /// Kept, because glibc parses `/proc/self/maps` to answer for the main thread.
+    static BOUNDS: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+}
+
+/// Whether `part` is known to lie in the stack that the system gave this thread, and so lasts as long as it does.
+pub(crate) fn is_own_stack(part: &std::ops::Range<usize>) -> bool {
+    let (low, high) = BOUNDS.get().unwrap_or_else(|| bounds().unwrap_or_default());
+    BOUNDS.set(Some((low, high)));
+    low <= part.start && part.end <= high
+}
+
 /// The high end of the stack that the system gave this thread. It fails if the thread is now on another.
 pub(crate) fn thread_stack_base() -> io::Result<usize> {
-    thread_local! {
-        /// Kept, because glibc parses `/proc/self/maps` to answer for the main thread.
-        static BOUNDS: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
-    }
     if !CAN_SCAN_STACK {
         return Err(io::Error::new(ErrorKind::Unsupported, "this processor's registers cannot be scanned"));
     }

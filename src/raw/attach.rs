@@ -29,6 +29,8 @@ impl Drop for Attachment {
         // `process::exit` runs this without unwinding. A thread that exits from inside may have lent objects to
         // others, so it keeps its record and goes on holding up collections.
         if let Some(gc) = self.gc.upgrade().filter(|_| !self.thread.is_running()) {
+            let _no_fork = gc.threads.fork_gate.pass();
+            self.thread.forget_outer_stack();
             gc.threads.world.depart(&self.thread);
         }
     }

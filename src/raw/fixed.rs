@@ -26,6 +26,12 @@ impl RawPin {
     }
 }
 
+impl Drop for RawPin {
+    fn drop(&mut self) {
+        self.0.release_pin();
+    }
+}
+
 impl std::fmt::Debug for RawPin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Pin").field(&self.object()).finish()

@@ -1,51 +1,38 @@
 //! A table of canonical objects that keeps none of them alive.
 
-use std::collections::HashMap;
+use std::fmt;
 
-use super::{ObjectRef, RawMutator, RawWeakRoot};
-use crate::sync::Mutex;
-
-const SHARDS: usize = 32;
-
-#[derive(Debug, Default)]
-struct Shard {
-    entries: HashMap<u64, Vec<RawWeakRoot>>,
-    /// Insertions left before cleared entries are purged: as many as were alive at the last purge.
-    credit: usize,
-}
+use super::{ObjectRef, RawMutator};
+use crate::collect::WeakSet;
+use crate::sync::Arc;
 
 /// A weak set of objects, found by a hash and a comparison of the embedder's choosing. See
 /// [`InternTable`](crate::InternTable).
 ///
-/// It serves one heap, and its methods panic if `m` is in another. Comparisons run under a lock, so they must
-/// not use the table.
-#[derive(Debug, Default)]
-pub struct RawInternTable {
-    shards: [Mutex<Shard>; SHARDS],
-}
+/// It serves the heap of its first insertion, and its methods panic if `m` is in another. Comparisons must not use the
+/// table. Each entry takes under 40 bytes outside the heap, and the table shrinks as its objects die.
+#[derive(Default)]
+pub struct RawInternTable(Arc<WeakSet>);
 
-fn search(
-    entries: &[RawWeakRoot],
-    m: &RawMutator,
-    mut equal: impl FnMut(ObjectRef) -> bool,
-) -> Option<ObjectRef> {
-    entries.iter().filter_map(|entry| entry.get(m)).find(|&object| equal(object))
+/// Spreads the embedder's hash into the top bits. No two hashes give the same result.
+#[inline(always)]
+fn mixed(hash: u64) -> u64 {
+    (hash ^ hash >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 impl RawInternTable {
-    fn shard(&self, hash: u64) -> &Mutex<Shard> {
-        &self.shards[hash as usize % SHARDS]
-    }
-
     /// The live object with this hash for which `equal` holds.
+    #[inline]
     pub fn find(&self, m: &RawMutator, hash: u64, equal: impl FnMut(ObjectRef) -> bool) -> Option<ObjectRef> {
-        search(self.shard(hash).lock().entries.get(&hash)?, m, equal)
+        m.check_heap(*self.0.heap.get()?);
+        m.inside().handles().intern(&self.0, mixed(hash), equal, None)
     }
 
     /// Adds `object`, unless [`Self::find`] would find another. Returns the one that is in the table.
     ///
     /// # Safety
     /// `object` is a valid object of `m`'s heap.
+    #[inline]
     pub unsafe fn insert(
         &self,
         m: &RawMutator,
@@ -53,34 +40,27 @@ impl RawInternTable {
         equal: impl FnMut(ObjectRef) -> bool,
         object: ObjectRef,
     ) -> ObjectRef {
-        let shard = &mut *self.shard(hash).lock();
-        if shard.credit == 0 {
-            shard.entries.retain(|_, entries| {
-                entries.retain(|entry| !entry.is_cleared());
-                !entries.is_empty()
-            });
-            shard.credit = shard.entries.len().max(16);
-            shard.entries.shrink_to(2 * shard.credit);
-        }
-        shard.credit -= 1;
-        let entries = shard.entries.entry(hash).or_insert_with(|| Vec::with_capacity(1));
-        search(entries, m, equal).unwrap_or_else(|| {
-            // SAFETY: the caller's promise.
-            entries.push(unsafe { m.weak_root(object) });
-            object
-        })
+        let gc = m.inside().gc;
+        m.check_heap(*self.0.heap.get_or_init(|| {
+            gc.weak.watches.add_set(&self.0);
+            gc.id
+        }));
+        m.inside().handles().intern(&self.0, mixed(hash), equal, Some(object)).unwrap_or(object)
     }
 
     /// Counts the entries that no collection has cleared.
     pub fn len(&self) -> usize {
-        let live = |shard: &Mutex<Shard>| {
-            shard.lock().entries.values().flatten().filter(|entry| !entry.is_cleared()).count()
-        };
-        self.shards.iter().map(live).sum()
+        self.0.len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+}
+
+impl fmt::Debug for RawInternTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RawInternTable").field("len", &self.len()).finish_non_exhaustive()
     }
 }

@@ -44,6 +44,7 @@
 //! ```
 
 mod attach;
+mod bulk;
 mod external;
 pub mod fast_paths;
 mod finalize;
@@ -59,8 +60,10 @@ mod references;
 mod root;
 mod sites;
 mod stay;
+mod tracked;
 mod weak_map;
 
+pub(crate) use bulk::steps;
 pub use external::ExternalMemory;
 pub use finalize::FinalizerFn;
 pub use fixed::RawPin;
@@ -74,7 +77,8 @@ pub(crate) use references::queue_descriptor;
 pub use references::{Builtin, RawWeakRoot, Strength};
 pub use root::RawRoot;
 pub use stay::Stay;
+pub use tracked::{RootParts, TrackedRange};
 pub(crate) use weak_map::map_descriptor;
 
-pub use crate::collect::RootSource;
+pub use crate::collect::{PartedRootSource, RootSource};
 pub use crate::object::{DescriptorError, ObjectRef, Slot, Tagging, TraceFn, Tracer, TypeDescriptor};

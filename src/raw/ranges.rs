@@ -7,7 +7,7 @@ use crate::collect::RangeCell;
 use crate::heap_id::HeapId;
 use crate::object::{Address, Span, WORD};
 use crate::os::{CAN_SCAN_STACK, thread_stack_base};
-use crate::sync::{Arc, Mutex};
+use crate::sync::Arc;
 
 /// How the words of an attached range are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +22,12 @@ pub enum Scanning {
 
 /// Outside memory whose words are roots, until [`Self::detach`]. Dropping this leaves the memory attached.
 ///
-/// Every pause reads the whole range, and stores to it need no barrier.
+/// Every pause reads the whole range, and stores to it need no barrier. For a large one, or for many, see
+/// [`TrackedRange`](super::TrackedRange).
 #[must_use = "without it the range cannot be detached"]
 pub struct AttachedRange(Arc<RangeCell>, HeapId);
 
-fn span(words: *mut [usize]) -> Span {
+pub(super) fn span(words: *mut [usize]) -> Span {
     Span::new(Address::of(words.cast::<usize>()), words.len() * WORD)
 }
 
@@ -78,10 +79,7 @@ impl RawMutator {
     /// They stay readable, and if precise also writable and fit to be slots, until they are detached or the
     /// heap is dropped. They are changed only from inside the heap.
     pub unsafe fn attach_range(&self, words: *mut [usize], scanning: Scanning) -> AttachedRange {
-        let range = Arc::new(RangeCell {
-            words: Mutex::new(span(words)),
-            conservative: scanning == Scanning::Conservative,
-        });
+        let range = Arc::new(RangeCell::new(span(words), scanning == Scanning::Conservative));
         self.inside().gc.roots.attach(Arc::clone(&range));
         AttachedRange(range, self.inside().gc.id)
     }
@@ -90,7 +88,9 @@ impl RawMutator {
     /// An [`ObjectRef`](super::ObjectRef) in a local variable, or a pointer into its object, then stays valid
     /// across safepoints. Objects that nothing on the stack points into still move.
     ///
-    /// Each stop for a pause, and each `blocking`, then takes time in proportion to the stack's depth.
+    /// Each pause then reads the whole stack. `blocking` copies the registers and the innermost 16 KiB, and a pause
+    /// that comes meanwhile reads the rest where it is. So while it blocks, a thread must not take the only reference
+    /// to an object out of those outer frames. On a stack that is not the thread's own, `blocking` copies all.
     ///
     /// # Panics
     /// On processors other than x86-64 and AArch64.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{ObjectRef, RawMutator, TypeDescriptor};
 use crate::collect::{AllocError, RootCell, WatchKind};
-use crate::object::{Name, ReferenceObject, SlotMap, Special, WORD, first_slot_is};
+use crate::object::{Name, ReferenceObject, SlotMap, Special, WORD, first_slots_are};
 use crate::sync::{Arc, Ordering};
 
 /// How firmly a reference object holds its referent. `docs/lifecycle.md` has the order of clearing.
@@ -28,7 +28,7 @@ static QUEUE: TypeDescriptor = queue_descriptor(Name::Rust(|| "ReferenceQueue"))
 
 pub(crate) const fn queue_descriptor(name: Name) -> TypeDescriptor {
     TypeDescriptor::new(name, WORD, 0, SlotMap::new(1, None), SlotMap::new(0, None))
-        .named_by(first_slot_is!("head"))
+        .named_by(first_slots_are!("head"))
 }
 
 /// The types of object that the raw API defines itself.
@@ -102,7 +102,7 @@ impl RawMutator {
         descriptor: &'static TypeDescriptor,
         slots: [Option<ObjectRef>; 3],
     ) -> Result<ObjectRef, AllocError> {
-        // SAFETY: the descriptor is a reference's, and such a small object is born young.
+        // SAFETY: the descriptor is a reference's, and a new object takes initializing stores.
         let reference = unsafe { ReferenceObject::new(self.alloc_now(descriptor, 0)?) };
         for (slot, object) in
             [reference.referent(), reference.value(), reference.queue()].into_iter().zip(slots)

@@ -122,6 +122,13 @@ impl Space {
         Some(hole)
     }
 
+    /// Whether a movable object of `size` bytes would find a hole.
+    pub fn has_hole(&self, size: usize) -> bool {
+        self.take_hole(Usage::Movable, size, size.max(MIN_HOLE))
+            .inspect(|&hole| self.return_buffer(hole, false))
+            .is_some()
+    }
+
     /// Keeps every object of the regions under `hole` where it is, until they are empty.
     fn immobilize(&self, hole: Span) {
         let (regions, region) = (self.memory.regions, self.memory.regions.index_of(hole.start));

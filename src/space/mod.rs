@@ -91,7 +91,8 @@ impl Space {
     /// Nothing may be allocating in it.
     pub fn measure_holes(&self, region: RegionIndex) -> Holes {
         let memory = &self.memory;
-        let (mut holes, least) = (Holes { total: 0, usable: 0 }, memory.regions.info(region).usage().min_hole());
+        let (mut holes, least) =
+            (Holes { total: 0, usable: 0 }, memory.regions.info(region).usage().min_hole());
         for hole in memory.finished_marks().runs(memory.regions.span(region), false) {
             holes.total += hole.len();
             holes.usable += if hole.len() >= least { hole.len() } else { 0 };
@@ -130,7 +131,7 @@ impl Space {
 
     /// Bytes in holes that no collection can be counted on to win back.
     pub fn immobile_hole_bytes(&self) -> usize {
-        self.mutator_hole_bytes()
+        self.mutator_hole_bytes() + self.old.pinned_hole_bytes()
     }
 
     /// Bytes on the free lists that only mutators take from.

@@ -3,7 +3,7 @@
 use std::collections::BinaryHeap;
 
 use super::{Memory, RegionIndex, Regions, State};
-use crate::object::{Address, Span, fill};
+use crate::object::{Address, ObjectRef, Span, fill};
 use crate::sync::{AtomicUsize, Mutex, Ordering};
 
 /// A shorter gap between pinned objects is not worth a refill.
@@ -18,6 +18,8 @@ struct Young {
     /// The lengths and starts of the fillers between pinned objects, and their total.
     gaps: BinaryHeap<(usize, Address)>,
     gap_bytes: usize,
+    /// The objects between them, in address order.
+    pinned: Vec<ObjectRef>,
     /// The size of all of them, of those that hold small objects, and of the large objects that have slots.
     bytes: usize,
     small_bytes: usize,
@@ -87,6 +89,18 @@ impl Nursery {
     pub(super) unsafe fn add_gap(&self, gap: Span) {
         // SAFETY: the caller's promise.
         unsafe { self.young.lock().add_gap(gap) };
+    }
+
+    /// Notes the objects that stay in a region, which is above all that have been added since the flip.
+    pub(super) fn add_pinned(&self, objects: &[ObjectRef]) {
+        self.young.lock().pinned.extend(objects);
+    }
+
+    /// The object around `address`, if the last scavenge left it in place. That saves walking its region.
+    pub fn pinned_at(&self, address: Address) -> Option<ObjectRef> {
+        let pinned = &self.young.lock().pinned;
+        let before = pinned[..pinned.partition_point(|object| object.address() <= address)].last();
+        before.copied().filter(|object| address < object.span().end)
     }
 
     pub fn add_large(&self, regions: Regions, region: RegionIndex, has_slots: bool) {

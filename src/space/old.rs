@@ -37,6 +37,8 @@ struct Lists {
     open: [Span; GROUPS],
     free: Vec<FreeList>,
     hole_bytes: usize,
+    /// Of those, what the sweep found in regions with pins.
+    pinned_bytes: usize,
     /// Regions that the survivor space may still take in this pause.
     survivor_room: usize,
 }
@@ -113,6 +115,16 @@ impl OldSpace {
     /// Bytes on free lists.
     pub fn hole_bytes(&self) -> usize {
         self.lists.lock().hole_bytes
+    }
+
+    pub fn count_pinned_holes(&self, bytes: usize) {
+        self.lists.lock().pinned_bytes += bytes;
+    }
+
+    /// About how many bytes on free lists lie around pins.
+    pub(super) fn pinned_hole_bytes(&self) -> usize {
+        let lists = self.lists.lock();
+        lists.pinned_bytes.min(lists.hole_bytes)
     }
 
     pub(super) fn reset(&self) {

@@ -35,7 +35,8 @@ impl Holes {
         if hole.is_empty() {
             return;
         }
-        if let Some((&start, _)) = self.ends.range(..hole.start).next_back().filter(|it| *it.1 == hole.start) {
+        if let Some((&start, _)) = self.ends.range(..hole.start).next_back().filter(|it| *it.1 == hole.start)
+        {
             self.remove(start);
             hole.start = start;
         }
@@ -202,7 +203,9 @@ mod tests {
     #[test]
     fn holes_merge_and_the_smallest_that_fits_is_cut() {
         let (mut holes, span) = (Holes::default(), |start, len| Span::new(Address(start), len));
-        [span(100, 50), span(400, 70), span(200, 40), span(150, 50)].into_iter().for_each(|it| holes.insert(it));
+        [span(100, 50), span(400, 70), span(200, 40), span(150, 50)]
+            .into_iter()
+            .for_each(|it| holes.insert(it));
         assert_eq!((holes.bytes, holes.ends.len()), (210, 2));
         assert!(holes.best_fit(141, |_| 141).is_none());
         assert!(holes.best_fit(60, |_| 60) == Some(span(400, 60)));

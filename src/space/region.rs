@@ -412,7 +412,8 @@ impl Regions {
 
     /// The whole regions within `span`. If there are none, the result is empty, and at its end.
     pub fn whole_within(self, span: Span) -> Span {
-        let (start, end) = (span.start.0.next_multiple_of(self.size()), span.end.0 >> self.shift << self.shift);
+        let (start, end) =
+            (span.start.0.next_multiple_of(self.size()), span.end.0 >> self.shift << self.shift);
         if start < end { Span { start: Address(start), end: Address(end) } } else { Span::new(span.end, 0) }
     }
 

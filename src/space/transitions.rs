@@ -99,6 +99,7 @@ impl Space {
             rest.take_front(object.size());
         }
         abandon(rest);
+        self.nursery.add_pinned(objects);
         self.memory.regions.set_state(region, State::YOUNG);
         self.nursery.add(self.memory.regions, region);
     }

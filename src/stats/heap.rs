@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use super::{
-    CollectionKind, CollectionStats, PauseHistogram, PhaseTimes, ReferenceStats, ScavengerStats, SpaceSizes,
+    CollectionKind, CollectionStats, PauseHistogram, PhaseTimes, ReferenceStats, ScavengerStats, SideMemory,
+    SpaceSizes,
 };
 
 /// A heap's totals so far, and its sizes now.
@@ -54,6 +55,8 @@ pub struct HeapStats {
     pub dark_matter: usize,
     /// Bytes of bitmaps, remembered sets and region table for the committed heap.
     pub side_tables: usize,
+    /// All else that the collector keeps outside the heap.
+    pub side_memory: SideMemory,
     /// Off-heap bytes that the embedder has declared.
     pub external: usize,
     /// A global mark is running.

@@ -10,6 +10,7 @@ mod histogram;
 mod phases;
 mod references;
 mod scavenger;
+mod side;
 mod spaces;
 
 pub use allocation::SiteStats;
@@ -21,4 +22,5 @@ pub use histogram::PauseHistogram;
 pub use phases::PhaseTimes;
 pub use references::{ReferenceCounts, ReferenceStats};
 pub use scavenger::ScavengerStats;
+pub use side::SideMemory;
 pub use spaces::SpaceSizes;

@@ -134,6 +134,14 @@ impl<H: Host> Executor<H> {
         self.0.queue.lock().is_left_to_safepoints()
     }
 
+    /// Whether another thread runs the jobs unasked, so that the caller can wait for it.
+    pub fn runs_elsewhere(&self) -> bool {
+        let queue = self.0.queue.lock();
+        queue.runner.map_or(queue.mode == Mode::Thread, |runner| {
+            runner != current_thread() && queue.mode != Mode::Manual
+        })
+    }
+
     /// Lets automatic finalization catch up, and returns whether it had to. The caller is outside the heap.
     pub fn catch_up(&self) -> bool {
         let mut queue = self.0.queue.lock();

@@ -491,4 +491,10 @@ impl Liveness for Copier<'_> {
     fn discovered(&mut self) -> &mut Discovered {
         &mut self.discovered
     }
+
+    fn traced_bytes(&self) -> usize {
+        let stats =
+            self.groups.iter().flat_map(|group| [&group.stats.eden_stats, &group.stats.non_eden_stats]);
+        stats.map(|stats| (stats.copied_bytes + stats.scanned_bytes) as usize).sum()
+    }
 }

@@ -83,9 +83,18 @@ pub(super) fn evacuate(
     evacuation: Evacuation,
 ) -> Outcome {
     record.begin(PausePhase::Copy);
-    let Evacuation { old, roots, changes, tenure_age, tenure_pins, survivor_bytes, fill_holes, clock, nursery_age } =
-        evacuation;
-    let RootSet { slots: mut roots, pinned } = roots;
+    let Evacuation {
+        old,
+        roots,
+        changes,
+        tenure_age,
+        tenure_pins,
+        survivor_bytes,
+        fill_holes,
+        clock,
+        nursery_age,
+    } = evacuation;
+    let RootSet { slots: mut roots, pinned, .. } = roots;
     let Marking { state: mark, space, weak, remembered, .. } = marking;
     let (memory, regions) = (&space.memory, space.memory.regions);
     let shade = mark.is_running() && !old.is_empty();
@@ -199,7 +208,8 @@ fn pin(leader: &mut Copier<'_>, plan: &Plan<'_>, mut pinned: Vec<ObjectRef>, ten
     pinned.sort_unstable();
     pinned.dedup();
     for objects in pinned.chunk_by(|a, b| regions.in_same_region(a.address(), b.address())) {
-        let (region, state) = (regions.index_of(objects[0].address()), regions.state_at(objects[0].address()));
+        let (region, state) =
+            (regions.index_of(objects[0].address()), regions.state_at(objects[0].address()));
         if state.any(State::YOUNG) && !state.any(State::LARGE) {
             let is_aged = objects.iter().any(|object| object.header().age() >= plan.tenure_age);
             let is_roomy = objects.iter().map(|object| object.size()).sum::<usize>() < regions.size() / 4;

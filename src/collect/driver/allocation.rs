@@ -65,7 +65,11 @@ pub(super) unsafe fn allocate_unmovable(
 
 #[cold]
 #[inline(never)]
-fn refill_unmovable(inside: Inside<'_>, size: usize, descriptor: &TypeDescriptor) -> Result<Address, AllocError> {
+fn refill_unmovable(
+    inside: Inside<'_>,
+    size: usize,
+    descriptor: &TypeDescriptor,
+) -> Result<Address, AllocError> {
     place(inside, size, descriptor, true, false).inspect(|_| inside.gc.watch_old_space())
 }
 

@@ -23,7 +23,7 @@ use crate::observe::{History, Profiler, Sampler};
 use crate::output::Journal;
 use crate::policy::Policy;
 use crate::space::{BLOCK, Space};
-use crate::stats::{HeapStats, SpaceSizes};
+use crate::stats::{HeapStats, SideMemory, SpaceSizes};
 use crate::sync::{Arc, AtomicU64, AtomicUsize, Mutex, Weak};
 use crate::threads::{self, Daemon, Gang, World};
 
@@ -190,7 +190,7 @@ impl Collector {
                 self.weak.watches.adopt(&mut local.watched);
             });
             // SAFETY: as above, and a `Pinned` lends out only values that need no drop.
-            finalizer.drop_later(unsafe { self.weak.watches.take_all_values() });
+            self.drop_later(unsafe { self.weak.watches.take_all_values() });
         });
     }
 
@@ -201,6 +201,21 @@ impl Collector {
         let large = large.min(used);
         let nursery = self.space.nursery.small_bytes().min(used - large);
         SpaceSizes { nursery, old: used - large - nursery, large }
+    }
+
+    fn side_memory(&self) -> SideMemory {
+        let Self { roots, weak, remembered, mark, .. } = self;
+        let (watches, intern_tables) = weak.watches.bytes();
+        SideMemory {
+            roots: roots.bytes(),
+            watches,
+            monitors: weak.monitors.bytes(),
+            intern_tables,
+            clean_up: weak.clean_up.pending_bytes() as usize,
+            queues: remembered.log.bytes()
+                + remembered.backlog.bytes()
+                + mark.grey_count() * size_of::<usize>(),
+        }
     }
 
     pub fn stats(&self) -> HeapStats {
@@ -219,6 +234,7 @@ impl Collector {
             free_list_bytes: space.old.hole_bytes() + space.mutator_hole_bytes(),
             dark_matter: space.old.dark_matter(),
             side_tables: bitmaps + space.memory.regions.table_bytes(committed) + space.remembered.bytes(),
+            side_memory: self.side_memory(),
             external: self.pacing.external.outstanding(),
             marking: self.mark.is_running(),
             ..self.diagnostics.history.totals()

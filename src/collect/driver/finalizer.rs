@@ -5,22 +5,30 @@
 use std::collections::VecDeque;
 
 use super::{Collector, Inside};
-use crate::collect::weak::{Finalization, PendingDrops};
+use crate::collect::roots::RootCell;
+use crate::collect::weak::{CleanUp, Finalization, PendingDrops};
 use crate::config::Settings;
 use crate::object::ObjectRef;
-use crate::sync::{Child, Mutex, Weak, survive_panic};
+use crate::sync::{Arc, Child, Mutex, Weak, survive_panic};
 use crate::threads::{Executor, Host, Mode};
 
 /// The finalizers that are due, in a batch for each collection, so that queueing them costs a pause nothing. Each
 /// stays here until its turn, so that the child of a fork inherits it.
 #[derive(Default)]
-pub(super) struct Due(Mutex<VecDeque<std::vec::IntoIter<Finalization>>>);
+pub(super) struct Due(Mutex<VecDeque<Batch>>);
+
+struct Batch {
+    finalizations: std::vec::IntoIter<Finalization>,
+    /// What each takes on average, with the objects that are kept for it.
+    bytes: usize,
+}
 
 impl Due {
-    /// The next of the first batch, which is removed once it has none left.
-    fn next(&self) -> Option<Finalization> {
+    /// The next of the first batch, which is removed once it has none left, and its bytes.
+    fn next(&self) -> Option<(Finalization, usize)> {
         let batches = &mut *self.0.lock();
-        batches.front_mut()?.next().or_else(|| batches.pop_front().and(None))
+        let Batch { finalizations, bytes } = batches.front_mut()?;
+        finalizations.next().zip(Some(*bytes)).or_else(|| batches.pop_front().and(None))
     }
 
     pub fn hold_for_fork(&self) -> impl FnOnce(&Child) {
@@ -32,7 +40,8 @@ impl Due {
 pub(crate) struct Job(Work);
 
 enum Work {
-    Drop(PendingDrops),
+    /// It does not keep the heap alive, since a value may hold the heap's last handle.
+    Drop(PendingDrops, Arc<CleanUp>),
     /// The first batch that is due, if there is one.
     Finalize,
 }
@@ -42,7 +51,7 @@ impl Host for Collector {
 
     fn run(gc: &Weak<Self>, job: Job, is_closing: &dyn Fn() -> bool) {
         match job.0 {
-            Work::Drop(drops) => drops.run(),
+            Work::Drop(drops, clean_up) => drops.run(|bytes| clean_up.finish(bytes)),
             Work::Finalize => gc.upgrade().into_iter().for_each(|gc| finalize(&gc, is_closing)),
         }
     }
@@ -55,7 +64,7 @@ impl Host for Collector {
 /// Once the heap is being dropped, finalizers are discarded.
 fn finalize(gc: &Collector, is_closing: &dyn Fn() -> bool) {
     let thread = gc.register("a finalizer".to_owned());
-    while let Some(Finalization { root, run }) = gc.threads.finalizer.due.next() {
+    while let Some((Finalization { root, run }, bytes)) = gc.threads.finalizer.due.next() {
         survive_panic(|| {
             if !is_closing() {
                 // SAFETY: the record is this thread's, and the heap waits for the runner to shut down.
@@ -68,6 +77,7 @@ fn finalize(gc: &Collector, is_closing: &dyn Fn() -> bool) {
                 }
             }
         });
+        gc.weak.clean_up.finish(bytes);
     }
     gc.threads.world.depart(&thread);
 }
@@ -83,24 +93,37 @@ impl Finalizer {
         let mode = if settings.manual_finalizers { Mode::Manual } else { automatic };
         Self { executor: Executor::new(mode, gc), due: Due::default() }
     }
+}
 
-    pub fn drop_later(&self, drops: PendingDrops) {
-        if !drops.is_empty() {
-            self.executor.push(Job(Work::Drop(drops)));
+impl Collector {
+    pub(super) fn drop_later(&self, drops: PendingDrops) {
+        let (values, bytes) = drops.measure();
+        if values != 0 {
+            self.weak.clean_up.queue(values, bytes);
+            self.threads.finalizer.executor.push(Job(Work::Drop(drops, Arc::clone(&self.weak.clean_up))));
         }
     }
 
-    pub fn finalize_later(&self, finalizations: Vec<Finalization>) {
-        if !finalizations.is_empty() {
-            self.due.0.lock().push_back(finalizations.into_iter());
-            self.executor.push(Job(Work::Finalize));
+    /// `revived` bytes of objects are kept for them.
+    pub(super) fn finalize_later(&self, finalizations: Vec<Finalization>, revived: usize) {
+        let (Finalizer { executor, due }, count) = (&self.threads.finalizer, finalizations.len());
+        if let Some(kept) = revived.checked_div(count) {
+            let bytes = kept + size_of::<Finalization>() + RootCell::BYTES;
+            self.weak.clean_up.queue(count, count * bytes);
+            due.0.lock().push_back(Batch { finalizations: finalizations.into_iter(), bytes });
+            executor.push(Job(Work::Finalize));
         }
     }
 
     /// For the child of a fork, where the jobs that the runner had taken are gone.
-    pub fn restart(&self) {
-        let batches = self.due.0.lock().len();
-        self.executor.extend((0..batches).map(|_| Job(Work::Finalize)));
+    pub(super) fn restart_finalizers(&self) {
+        let Finalizer { executor, due } = &self.threads.finalizer;
+        let batches =
+            Vec::from_iter(due.0.lock().iter().map(|batch| (batch.finalizations.len(), batch.bytes)));
+        self.weak
+            .clean_up
+            .restart(batches.iter().map(|it| it.0).sum(), batches.iter().map(|it| it.0 * it.1).sum());
+        executor.extend(batches.iter().map(|_| Job(Work::Finalize)));
     }
 }
 
@@ -119,8 +142,27 @@ pub(super) fn run_pending(inside: Inside<'_>) {
     poll_if_threadless(inside);
 }
 
+/// Waits for the share of clean-up that the thread owes, if that is behind.
+pub(super) fn keep_pace(inside: Inside<'_>) {
+    let (gc, items) = (inside.gc, inside.thread.with_local(|local| std::mem::take(&mut local.unpaced)));
+    if items != 0
+        && let Some(goal) = gc.weak.clean_up.charge(items)
+        && gc.threads.finalizer.executor.runs_elsewhere()
+    {
+        rare!(PacedByCleanUp);
+        inside.outside(|| gc.weak.clean_up.wait_for(goal));
+    }
+}
+
+/// Waits for all that is due now, for as long as the runner gets on.
 pub(super) fn catch_up(inside: Inside<'_>) {
-    inside.outside(|| inside.gc.threads.finalizer.executor.catch_up());
+    let (executor, clean_up) = (&inside.gc.threads.finalizer.executor, &inside.gc.weak.clean_up);
+    let (goal, mut seen) = (clean_up.queued(), clean_up.finished());
+    inside.outside(|| {
+        while executor.catch_up() && clean_up.finished() < goal && clean_up.finished() != seen {
+            seen = clean_up.finished();
+        }
+    });
     poll_if_threadless(inside);
 }
 

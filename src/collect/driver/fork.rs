@@ -72,7 +72,7 @@ impl<'a> Frozen<'a> {
         move || {
             gc.wake_background();
             gc.watch_old_space();
-            gc.threads.finalizer.restart();
+            gc.restart_finalizers();
         }
     }
 }

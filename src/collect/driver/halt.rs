@@ -13,7 +13,7 @@ use crate::collect::trace::{ObjectStarts, ReferenceStage};
 use crate::collect::weak::WatchKind;
 use crate::object::{ObjectRef, Slot};
 use crate::space::State;
-use crate::sync::{AbortOnPanic, Arc};
+use crate::sync::AbortOnPanic;
 
 /// Proof that no other thread is in the heap, and that every region can be walked.
 pub(crate) struct Halt<'a> {
@@ -35,18 +35,16 @@ impl<'a> Halt<'a> {
         let mut survey = AbortOnPanic::run(|| {
             roots.survey(self.world.stacks(), threads.world.names(), &|word| self.resolve(word))
         });
-        weak.watches.for_each(|object, kind| {
+        weak.watches.for_each(roots.regions, |object, kind| {
             let kind = match kind {
-                WatchKind::Finalizer(_) if self.is_condemned(object) => RootKind::PendingFinalizer,
-                WatchKind::Finalizer(_) => RootKind::Unfinalized,
-                WatchKind::WeakRoot(cell) if Arc::strong_count(cell) == 1 || self.is_condemned(object) => {
-                    return;
-                }
-                WatchKind::WeakRoot(_) => RootKind::WeakRoot,
-                WatchKind::Monitor(_) | WatchKind::Synchronizer if self.is_past_revival(object) => return,
-                WatchKind::Monitor(_) => RootKind::Monitor,
-                WatchKind::Synchronizer => RootKind::Synchronizer,
-                WatchKind::Drop => return,
+                Some(WatchKind::Finalizer(_)) if self.is_condemned(object) => RootKind::PendingFinalizer,
+                Some(WatchKind::Finalizer(_)) => RootKind::Unfinalized,
+                Some(kind) if kind.is_abandoned() => return,
+                Some(WatchKind::WeakRoot(_)) | None if self.is_condemned(object) => return,
+                Some(WatchKind::WeakRoot(_)) | None => RootKind::WeakRoot,
+                Some(_) if self.is_past_revival(object) => return,
+                Some(WatchKind::Monitor(_)) => RootKind::Monitor,
+                Some(WatchKind::Synchronizer) => RootKind::Synchronizer,
             };
             survey.add(kind, object);
         });

@@ -82,7 +82,7 @@ impl<'a> Inside<'a> {
     /// Leaves for a while, with the native stack still a root.
     #[inline(always)]
     pub fn step_out(self) {
-        self.thread.save_stack();
+        self.thread.start_saving_stack();
         self.leave();
     }
 

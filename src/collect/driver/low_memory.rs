@@ -79,23 +79,23 @@ pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
     let fits = || {
         memory.free() >= rounded
             || gc.space.packed.largest_hole() >= size
-            || (!failed && !memory.regions.is_medium(size) && gc.ask(|_, heap| heap.lent >= rounded))
+            || (size < memory.regions.size() && gc.ask(|_, heap| heap.lent != 0) && gc.space.has_hole(size))
     };
     let has_room = |ample: bool| fits() && gc.ask(|policy, heap| policy.has_room(heap, rounded, ample));
     if has_room(failed) {
         return true;
     }
     let fulls = gc.pacing.last_resorts.load(Ordering::Relaxed);
-    let queued = || gc.diagnostics.history.totals().references.unfinalized_enqueued;
-    let queued_before = queued();
+    // Objects that wait for their finalizers are garbage only afterwards.
+    finalizer::catch_up(inside);
+    let finished = gc.weak.clean_up.finished();
     // If the last full collection was fruitless, nothing less will do.
     let fruitless = || gc.pacing.policy.lock().fruitless();
     if fruitless() != 0 || !reclaim(inside, failed, has_room) {
         while gc.pacing.last_resorts.load(Ordering::Relaxed) == fulls && !full(inside, Cause::LowMemory, true)
         {
         }
-        // Objects that waited for their finalizers are garbage only now.
-        if !has_room(true) && queued() != queued_before {
+        if !has_room(true) && gc.weak.clean_up.queued() > finished {
             finalizer::catch_up(inside);
             collect(inside, CollectionKind::Full, Cause::LowMemory);
         }

@@ -9,7 +9,7 @@ use super::safepoint::try_stop;
 use super::{Collector, Inside};
 use crate::collect::mark::Grey;
 use crate::collect::mutator::{Barrier, MutatorState, MutatorThread, Running};
-use crate::collect::roots::{RootScope, RootSet, StoppedStack};
+use crate::collect::roots::{RootScope, RootSet, Snapshot, StoppedStack};
 use crate::collect::weak::Aftermath;
 use crate::object::Slot;
 use crate::observe::{PausePhase, PauseRecord};
@@ -27,15 +27,18 @@ pub(crate) struct StoppedWorld<'a> {
 impl<'a> StoppedWorld<'a> {
     pub(super) fn new(gc: &'a Collector, stopped: Stopped<'a, MutatorState>) -> Self {
         let world = Self { gc, stopped };
+        let mut snapshot = Snapshot::default();
         for thread in world.threads() {
             // SAFETY: the thread is stopped, or is this one.
             let local = unsafe {
                 thread.retire_buffers(&gc.space, &gc.pacing.meters, gc.mark.is_running());
+                thread.finish_saving_stack();
                 thread.local()
             };
-            gc.roots.adopt(&mut local.roots);
+            gc.roots.adopt(&mut local.roots, &mut snapshot);
             gc.weak.watches.adopt(&mut local.watched);
         }
+        gc.mark.push_grey(Grey::of(snapshot));
         gc.space.nursery.seal();
         world
     }
@@ -63,6 +66,8 @@ pub(crate) struct Pause<'a> {
     pub world: StoppedWorld<'a>,
     /// Why it is planned to be long, if it is.
     pub(super) lengthened: Option<LongPause>,
+    /// Whether its leader has stored to objects, with the barrier.
+    pub(super) has_stored: bool,
 }
 
 impl Pause<'_> {
@@ -88,9 +93,10 @@ impl Pause<'_> {
     pub(super) fn deliver(&mut self, aftermath: Aftermath) {
         self.record.stats.references.merge(&aftermath.stats);
         self.record.stats.reference_steps += aftermath.steps;
-        self.gc.threads.finalizer.drop_later(aftermath.drops);
+        self.gc.drop_later(aftermath.drops);
+        self.has_stored |= !aftermath.to_enqueue.is_empty();
         enqueue(self.leader, aftermath.to_enqueue);
-        self.gc.threads.finalizer.finalize_later(aftermath.finalizations);
+        self.gc.finalize_later(aftermath.finalizations, aftermath.revived);
     }
 
     fn why_long(&self) -> Option<LongPause> {
@@ -133,8 +139,14 @@ pub(super) fn lead(
         record.stats.time_to_safepoint = record.started() - requested;
         record.stats.spaces_before = gc.space_sizes();
         record.stats.used_before = record.stats.spaces_before.total();
-        let mut pause =
-            Pause { gc, leader: inside, record, world: StoppedWorld::new(gc, stopped), lengthened: None };
+        let mut pause = Pause {
+            gc,
+            leader: inside,
+            record,
+            world: StoppedWorld::new(gc, stopped),
+            lengthened: None,
+            has_stored: false,
+        };
         gc.pacing.meters.tick();
         // SAFETY: this thread leads the pause.
         pause.world.threads().for_each(|thread| unsafe { thread.local() }.tlh_size /= 4);

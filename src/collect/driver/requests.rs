@@ -69,7 +69,8 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
     let Compacted { marked, aftermath } = collect_full(gc.marking(), &mut pause.record, &full);
     let kept = aftermath.stats.soft_reference_stats.candidates + aftermath.stats.unfinalized_enqueued;
     pause.deliver(aftermath);
-    let (external, thorough) = (gc.pacing.external.outstanding(), (last_resort || kept == 0) && clearing == 0);
+    let (external, thorough) =
+        (gc.pacing.external.outstanding(), (last_resort || kept == 0) && clearing == 0);
     let holes = gc.space.old.hole_bytes() + gc.space.mutator_hole_bytes();
     gc.ask(|policy, heap| {
         policy.after_full(heap, marked, external, thorough);

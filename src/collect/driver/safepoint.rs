@@ -40,6 +40,7 @@ pub(super) fn safepoint(inside: Inside<'_>) {
         stress::at_safepoint(inside);
     }
     finalizer::run_if_threadless(inside);
+    finalizer::keep_pace(inside);
 }
 
 fn scavenge_cause(gc: &Collector) -> Option<Cause> {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::{Collector, Pause};
 use crate::collect::copy_forward::{Evacuation, evacuate};
+use crate::collect::mark::Grey;
 use crate::collect::remembered::{Candidate, Changes, Unscanned};
-use crate::collect::roots::{RootScope, RootSet};
+use crate::collect::roots::{ROOT_WORK, RootScope, RootSet};
 use crate::collect::trace::{CyclePhase, hold_region};
 use crate::collect::weak::Place;
 use crate::collect::young::{Probe, Promotion, promote_in_place};
-use crate::object::ObjectRef;
 use crate::observe::PausePhase;
 use crate::os::CpuTimer;
 use crate::policy::{self, Copied, HeapView, Method, Policy, Scavenged, Traced, Young};
@@ -100,11 +100,12 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
 
     let Scavenge { pause, policy, root_time, .. } = scavenge;
     let timer = CpuTimer::start();
-    gc.roots.age();
+    gc.roots.age(space);
     // SAFETY: this thread leads the pause.
     let allocating =
         pause.world.threads().filter(|thread| std::mem::take(&mut unsafe { thread.local() }.allocated) != 0);
-    let (charged, budget, [born_old, buffered, largest]) = (meters.charged(), meters.budget(), meters.restart());
+    let (charged, budget, [born_old, buffered, largest]) =
+        (meters.charged(), meters.budget(), meters.restart());
     policy.after_scavenge(&Scavenged {
         now: heap.now,
         soft_clock: heap.soft_clock,
@@ -133,14 +134,10 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
 impl Scavenge<'_, '_> {
     /// Those of the roots that can lead into the collection set: with `RootScope::Young`, only into the nursery.
     fn gather_roots(&mut self, scope: RootScope, changes: &Changes) -> RootSet {
-        let (timer, regions) = (CpuTimer::start(), self.pause.gc.space.memory.regions);
+        let timer = CpuTimer::start();
         self.pause.record.begin(PausePhase::Roots);
-        let mut roots = self.pause.world.gather_roots(scope, &changes.ambiguous);
-        self.pause.record.stats.roots += roots.slots.len();
-        if scope == RootScope::Young {
-            let is_young = |object: ObjectRef| regions.state_at(object.address()).any(State::YOUNG);
-            roots.slots.retain(|slot| regions.decode(slot.load()).is_some_and(is_young));
-        }
+        let roots = self.pause.world.gather_roots(scope, &changes.ambiguous);
+        self.pause.record.stats.roots += roots.read;
         self.root_time += timer.elapsed();
         roots
     }
@@ -148,8 +145,9 @@ impl Scavenge<'_, '_> {
     fn promote(&mut self, changes: Changes, probe: Option<Probe>) -> (usize, usize) {
         let (gc, record) = (self.pause.gc, &mut self.pause.record);
         self.policy.after_promotion(self.young, probe.is_none());
-        let occupied =
-            probe.and_then(|probe| probe.into_occupied(&gc.space, gc.weak.watches.young_objects()));
+        let occupied = probe.and_then(|probe| {
+            probe.into_occupied(&gc.space, gc.weak.watches.young_objects(gc.space.memory.regions))
+        });
         record.begin(PausePhase::Promote);
         let promotion = Promotion {
             occupied: occupied.as_deref(),
@@ -177,7 +175,7 @@ impl Scavenge<'_, '_> {
         let roots = if old.is_empty() {
             roots.unwrap_or_else(|| self.gather_roots(RootScope::Young, &changes))
         } else {
-            gc.roots.unfile(old.iter().copied());
+            gc.mark.push_grey(Grey::of(gc.roots.unfile(gc.space.memory.finished_side(), &old)));
             self.gather_roots(RootScope::Unfiled, &changes)
         };
         let (pause, policy) = (&mut *self.pause, &mut *self.policy);
@@ -199,8 +197,8 @@ impl Scavenge<'_, '_> {
         };
         let timer = CpuTimer::start();
         let outcome = evacuate(gc.marking(), &gc.threads.gang, &mut pause.record, evacuation);
-        let time = timer.elapsed();
         pause.deliver(outcome.aftermath);
+        let time = timer.elapsed();
 
         let (mut survivors, mut all) =
             (Traced::default(), Traced { elements: outcome.elements, ..Traced::default() });
@@ -245,8 +243,11 @@ impl Scavenge<'_, '_> {
         shortlist.extract_if(.., overflowed).for_each(|candidate| candidate.reuse_holes(space));
         let describe = |&Candidate { region, live, .. }: &Candidate| policy::Candidate {
             live,
-            referrers: space.remembered.inspect(side, region, <[_]>::len)
-                + 2 * (weak.watches.count(Place::Region(region)) + roots.count_in(region)),
+            referrers: {
+                let (cells, slots) = roots.count_in(side, region);
+                let handles = weak.watches.work_in(Place::Region(region)) + ROOT_WORK * cells;
+                space.remembered.inspect(side, region, <[_]>::len) + handles + slots / 2
+            },
             compact_group: self.compact_group(regions.info(region).birth()),
         };
         let described: Vec<_> = shortlist.iter().map(describe).collect();
@@ -271,17 +272,15 @@ impl Scavenge<'_, '_> {
 fn take_snapshot(pause: &mut Pause<'_>) {
     let gc = pause.gc;
     pause.record.begin(PausePhase::Roots);
-    let stats = &pause.record.stats.references;
-    let kinds = [stats.weak_reference_stats, stats.soft_reference_stats, stats.phantom_reference_stats];
-    // Putting cleared references in their queues has disarmed slots, whose values the barrier would not keep.
-    if kinds.iter().any(|counts| counts.enqueued != 0) {
+    // Queueing or unlinking cleared references has disarmed slots, whose values the barrier would not keep.
+    if pause.has_stored {
         rare!(QueueLinksRearmed);
         pause.take_from_threads();
         gc.remembered.backlog.extend([Unscanned::List(gc.remembered.log.take(&gc.space.memory).slots)]);
     }
     let roots = pause.world.gather_roots(RootScope::Unfiled, &[]);
     gc.marking().start(&roots.slots);
-    pause.record.stats.roots += roots.slots.len();
+    pause.record.stats.roots += roots.read;
     pause.record.stats.started_mark = true;
     // What was allocated before the mark owes it nothing. For a huge array that would be one long stall.
     // SAFETY: this thread leads the pause.

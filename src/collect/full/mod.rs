@@ -53,7 +53,7 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
     full.gang
         .for_each(in_use.len(), |index| memory.next_marks().fill_blocks(regions.span(in_use[index]), false));
 
-    let RootSet { slots, pinned: pins } = (full.roots)();
+    let RootSet { slots, pinned: pins, read } = (full.roots)();
     let mut pinned: Vec<_> = pins.objects().collect();
     let (soft_cutoff, watching) = (full.soft_cutoff, AtomicBool::new(false));
     // Relaxed: the gang's lock publishes it.
@@ -84,15 +84,15 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
     parts.state.overflow.clear();
     record.begin(PausePhase::Compact);
     // Again, for the objects that were kept for their finalizers.
-    parts.roots.unfile(parts.roots.rooted_regions());
+    parts.roots.unfile_all();
     let mut roots = (full.roots)();
-    record.stats.roots += slots.len() + roots.slots.len();
+    record.stats.roots += read + roots.read;
     let to_enqueue = PauseRoots::new(regions, references.to_enqueue.drain(..));
     roots.slots.extend(to_enqueue.slots());
     compact(parts, full, &in_use, roots.slots, &pinned);
     references.to_enqueue.extend(to_enqueue.objects());
     record.begin(PausePhase::Finish);
-    parts.roots.age();
+    parts.roots.age(space);
     references.stats.ownable_synchronizer_nursery_survived = 0;
     Compacted { marked, aftermath: Aftermath { drops, ..references.finish() } }
 }
@@ -187,7 +187,9 @@ fn settle(space: &Space, full: &Full<'_>, moved: &[RegionIndex], stayed: &[Regio
         let (span, all) = (regions.span(region), &layout.filled);
         let from = &all[all.partition_point(|filled| filled.end <= span.start)..];
         let within = from.iter().take_while(|filled| filled.start < span.end);
-        Vec::from_iter(within.map(|filled| Span { start: filled.start.max(span.start), end: filled.end.min(span.end) }))
+        Vec::from_iter(
+            within.map(|filled| Span { start: filled.start.max(span.start), end: filled.end.min(span.end) }),
+        )
     };
     for &region in moved {
         let (info, is_empty) = (regions.info(region), filled_in(region).is_empty());

@@ -107,7 +107,9 @@ impl<'a> Slide<'a> {
         match Address(self.bases.word(from).load(Ordering::Relaxed) as usize) {
             Address(0) => object,
             // SAFETY: the second pass puts the object there.
-            base => unsafe { ObjectRef::at(base + self.live.bytes_before(from) + self.grows.bytes_before(from)) },
+            base => unsafe {
+                ObjectRef::at(base + self.live.bytes_before(from) + self.grows.bytes_before(from))
+            },
         }
     }
 

@@ -6,6 +6,7 @@
 
 use super::Marking;
 use super::stack::MarkStack;
+use crate::collect::roots::Snapshot;
 use crate::collect::trace::{BlockTracer, Blocks, ObjectStarts, SlotRange, hold_region};
 use crate::collect::weak::{Discovered, Liveness};
 use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD};
@@ -14,6 +15,8 @@ use crate::threads::Worker;
 
 /// Elements in one step.
 const QUANTUM: usize = 256;
+/// Slots of settled roots that are taken at a time.
+const ROOT_QUANTUM: usize = 1024;
 
 pub(crate) enum Grey {
     Objects(Vec<ObjectRef>),
@@ -21,15 +24,24 @@ pub(crate) enum Grey {
     Elements(SlotRange<ObjectRef>),
     /// The persistent roots of a region.
     Roots(RegionIndex),
+    /// The settled parts of root stacks and the like, from where the last slice left off.
+    Parts,
+    /// Words that may point into objects.
+    Ambiguous(Vec<usize>),
     /// Whatever is in the overflow set.
     Overflow,
 }
 
 impl Grey {
+    pub fn of(Snapshot { objects, ambiguous }: Snapshot) -> impl Iterator<Item = Self> {
+        let objects = (!objects.is_empty()).then_some(Self::Objects(objects));
+        objects.into_iter().chain((!ambiguous.is_empty()).then_some(Self::Ambiguous(ambiguous)))
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Objects(objects) => objects.len(),
-            Self::Elements(..) | Self::Roots(_) | Self::Overflow => 1,
+            _ => 1,
         }
     }
 
@@ -37,7 +49,7 @@ impl Grey {
         match self {
             Self::Objects(objects) => objects,
             Self::Elements(elements) => std::slice::from_mut(&mut elements.source),
-            Self::Roots(_) | Self::Overflow => &mut [],
+            _ => &mut [],
         }
     }
 }
@@ -217,6 +229,10 @@ impl Liveness for Marker<'_> {
     fn discovered(&mut self) -> &mut Discovered {
         &mut self.discovered
     }
+
+    fn traced_bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
 impl Worker for Marker<'_> {
@@ -229,6 +245,16 @@ impl Worker for Marker<'_> {
             Grey::Overflow => self.stack.adopt_overflow(),
             Grey::Elements(elements) => self.arrays.push(elements),
             Grey::Roots(region) => self.stack.extend(self.parts.roots.objects_in(region)),
+            Grey::Parts => {
+                let (snapshot, more) = self.parts.roots.mark_parts(self.parts.space, ROOT_QUANTUM);
+                self.parts.state.push_grey(more.then_some(Grey::Parts));
+                self.work += ROOT_QUANTUM / 4;
+                Grey::of(snapshot).for_each(|grey| self.accept(grey));
+            }
+            Grey::Ambiguous(words) => {
+                let Marking { space, state, .. } = self.parts;
+                self.stack.extend(words.into_iter().filter_map(|word| state.resolve_unmarked(space, word)));
+            }
         }
     }
 

@@ -33,8 +33,8 @@ pub(crate) struct Marking<'a> {
 }
 
 impl<'a> Marking<'a> {
-    /// Takes the snapshot, in a pause that has emptied the nursery and the log. `roots` are all but the persistent
-    /// ones of old objects, which slices read.
+    /// Takes the snapshot, in a pause that has emptied the nursery and the log. `roots` are all but those that are filed
+    /// or settled, which slices read.
     pub fn start(self, roots: &[Slot]) {
         let (memory, regions) = (&self.space.memory, self.space.memory.regions);
         let movable = |region| {
@@ -47,10 +47,10 @@ impl<'a> Marking<'a> {
         self.space.remembered.track(regions, memory.finished_side().other(), &small, set_bytes);
         *self.state.references.lock() = References::default();
         let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
-        let rooted = self.roots.rooted_regions();
+        let rooted = self.roots.start_mark(memory.finished_side().other());
         self.remembered.backlog.start_mark();
         let mut queue = self.state.queue.lock();
-        queue.grey.extend(rooted.into_iter().map(Grey::Roots));
+        queue.grey.extend(rooted.into_iter().map(Grey::Roots).chain([Grey::Parts]));
         queue.grey.extend(roots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
         queue.marked = Marked::default();
         self.state.progress.set_phase(CyclePhase::Marking);
@@ -96,7 +96,7 @@ impl<'a> Marking<'a> {
         let advance = || {
             let mut references = self.state.references.lock();
             references.set_places(self.weak.watches.old_places());
-            references.advance(self.weak).then_some(references.stage)
+            references.advance(self.weak, self.state.marked().bytes).then_some(references.stage)
         };
         if !self.state.progress.run_stages(finish, advance) {
             rare!(MarkOverran);
@@ -139,6 +139,7 @@ impl<'a> Marking<'a> {
     }
 
     fn take_references(self) -> References {
+        self.roots.end_mark();
         self.state.progress.set_stage(ReferenceStage::Trace);
         *self.state.starts.lock() = ObjectStarts::default();
         std::mem::take(&mut self.state.references.lock())

@@ -37,7 +37,12 @@ impl Marking<'_> {
 
     /// Sweeps a few regions, of which those with under `sparse` live bytes may become candidates. The cycle does
     /// not end before `deliver` has returned. Returns the work done, if there was any.
-    pub fn sweep_some(self, sparse: usize, keep_holes: bool, deliver: impl FnOnce(PendingDrops)) -> Option<usize> {
+    pub fn sweep_some(
+        self,
+        sparse: usize,
+        keep_holes: bool,
+        deliver: impl FnOnce(PendingDrops),
+    ) -> Option<usize> {
         let mut unswept = self.state.unswept.lock();
         let work = if let Some(last) = unswept.regions.len().checked_sub(1) {
             let regions = unswept.regions.split_off(last.saturating_sub(BATCH - 1));
@@ -45,7 +50,8 @@ impl Marking<'_> {
             drop(unswept);
             delay!(Sweep);
             let (mut drops, mut packed) = (PendingDrops::default(), Vec::new());
-            let work = regions.into_iter().map(|region| self.sweep(region, sparse, &mut drops, &mut packed)).sum();
+            let work =
+                regions.into_iter().map(|region| self.sweep(region, sparse, &mut drops, &mut packed)).sum();
             deliver(drops);
             unswept = self.state.unswept.lock();
             unswept.sweepers -= 1;
@@ -71,7 +77,13 @@ impl Marking<'_> {
     }
 
     /// Frees the region, or lists its holes, or offers it for evacuation. Returns the work done.
-    fn sweep(self, region: RegionIndex, sparse: usize, drops: &mut PendingDrops, packed: &mut Vec<Span>) -> usize {
+    fn sweep(
+        self,
+        region: RegionIndex,
+        sparse: usize,
+        drops: &mut PendingDrops,
+        packed: &mut Vec<Span>,
+    ) -> usize {
         let (space, memory, regions) = (self.space, &self.space.memory, self.space.memory.regions);
         let (span, large) = (regions.span(region), regions.state(region).any(State::LARGE));
         let survivor = |object: ObjectRef| memory.finished_marks().get(object.address()).then_some(object);
@@ -97,7 +109,10 @@ impl Marking<'_> {
             space.remembered.take(regions, side.other(), region);
             let holes = space.measure_holes(region);
             let candidate = Candidate { region, live: span.len() - holes.total, usable: holes.usable };
-            if regions.state(region).any(State::tracked(side)) && candidate.live < sparse {
+            if self.roots.has_pins(region) {
+                space.old.count_pinned_holes(holes.usable);
+                candidate.reuse_holes(space);
+            } else if regions.state(region).any(State::tracked(side)) && candidate.live < sparse {
                 self.remembered.candidates.extend([candidate]);
             } else {
                 candidate.reuse_holes(space);

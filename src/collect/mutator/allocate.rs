@@ -67,7 +67,7 @@ impl Allocator<'_> {
         let regions = self.barrier.thread.regions;
         let pack = |usage| regions.is_medium(size).then(|| self.pack(size, descriptor, usage)).flatten();
         let Placed { address, is_zero, taken } = if size > regions.max_small() {
-            self.place_large(size, descriptor)
+            self.place_large(size, descriptor, movable)
         } else if !movable {
             pack(self.usage(descriptor)).or_else(|| self.refill_unmovable(size, descriptor))
         } else if self.meters.placement().packs_small {
@@ -112,7 +112,8 @@ impl Allocator<'_> {
             thread.with_local(|local| local.buffers.push(hole));
             Some(hole)
         };
-        let span = if self.meters.placement().holes_first { old().or_else(young) } else { young().or_else(old) }?;
+        let span =
+            if self.meters.placement().holes_first { old().or_else(young) } else { young().or_else(old) }?;
         if !alone {
             // SAFETY: the span was given to this thread.
             unsafe { thread.tlh.replace(Span { start: span.start + size, ..span }) };
@@ -153,17 +154,17 @@ impl Allocator<'_> {
         Placed::first_in(hole)
     }
 
-    fn place_large(&self, size: usize, descriptor: &TypeDescriptor) -> Option<Placed> {
+    fn place_large(&self, size: usize, descriptor: &TypeDescriptor, movable: bool) -> Option<Placed> {
         let Barrier { thread, space, .. } = self.barrier;
-        // Its size is enough to keep it in place.
-        let usage = if self.usage(descriptor) == Usage::Conservative { Usage::Conservative } else { Usage::Movable };
+        // Either way its size keeps it in place.
+        let usage = if movable { Usage::Movable } else { self.usage(descriptor) };
         let pack = || {
             let placed = self.pack(size, descriptor, usage)?;
             thread.with_local(|local| local.reserved.release(&space.memory));
             Some(placed)
         };
         let in_hole = || {
-            let fits = usage == Usage::Movable && size < thread.regions.size();
+            let fits = usage != Usage::Conservative && size < thread.regions.size();
             Some(self.place_alone(fits.then(|| space.take_hole_for_large(size))??, descriptor))
         };
         let rounding = thread.regions.rounding(size);

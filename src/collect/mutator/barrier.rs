@@ -6,10 +6,10 @@
 //! - One knows the value that is stored, and buffers the slot only if that matters: see `space::StoreBuffer`.
 //! - The other knows only the slot, and logs it at its first store. It is also the slow path of the first.
 
-use super::Running;
+use super::{MapTable, Running};
 use crate::collect::mark::GlobalMark;
 use crate::collect::remembered::{BATCH, BarrierLog, SHORT_RUN};
-use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, WORD, copy_slots};
+use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD, copy_slots};
 use crate::policy::Traced;
 use crate::space::{Space, State, Usage};
 use crate::sync::Ordering;
@@ -232,13 +232,17 @@ impl Barrier<'_> {
         self.mark.progress.revive(&self.space.memory, object, || self.grey(object))
     }
 
-    /// Links cleared references into their queues.
+    /// Links cleared references into their queues, and unlinks cleared entries from their maps.
     pub fn enqueue(self, references: Vec<ObjectRef>) {
         for object in references {
-            // SAFETY: `decide` listed a reference object that has a queue.
+            // SAFETY: a reference object was listed for its queue, which for an ephemeron is its map.
             let (next, head) = unsafe {
                 let reference = ReferenceObject::new(object);
                 let queue = reference.queue().read().expect("a reference keeps its queue");
+                if reference.kind() == Special::Ephemeron {
+                    MapTable::lock(self, queue).unlink(reference);
+                    continue;
+                }
                 (reference.next(), ReferenceObject::head_of(queue))
             };
             self.before_any_store(next);

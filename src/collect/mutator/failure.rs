@@ -85,7 +85,9 @@ impl fmt::Display for AllocError {
             Self::OutOfMemory => "out of memory: live objects fill the heap",
             Self::NeedsSafepoint => "the heap filled up between two safepoints, so it could not collect",
             Self::TooLarge => "the object is larger than the heap's limit",
-            Self::StepTooLarge => "one step allocates more than the heap has free, and needs a safepoint within it",
+            Self::StepTooLarge => {
+                "one step allocates more than the heap has free, and needs a safepoint within it"
+            }
         })?;
         if let Some(AllocFigures { requested, live, allocated, limit }) = figures {
             write!(f, "; {requested} bytes requested, {live} alive, ")?;

@@ -1,12 +1,23 @@
 //! Making and reading the references that live outside the heap: roots, watches and monitors.
 
+use std::ops::Range;
+
 use super::Barrier;
+use super::thread::Local;
+use crate::collect::mark::Grey;
 use crate::collect::remembered::BATCH;
-use crate::collect::roots::{RootCell, Roots, StackCell};
+use crate::collect::roots::{
+    PART, PART_OVERHEAD, PartedCell, ROOT_WORK, RootCell, Roots, Slots, Snapshot, StackHandle,
+};
 use crate::collect::trace::ReferenceStage;
-use crate::collect::weak::{MonitorEntry, Place, Watch, WatchKind, WeakTables};
+use crate::collect::weak::{
+    DROP_WORK, MEMBER_WORK, MonitorEntry, Place, Watch, WatchKind, WatchList, WeakSet, WeakTables,
+};
 use crate::object::ObjectRef;
 use crate::sync::{Arc, AtomicUsize};
+
+/// Old roots that are checked for death for each new one that lasts. With three, at most a third of them are dead.
+const CHECKS_PER_ROOT: usize = 3;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Handles<'a> {
@@ -18,7 +29,11 @@ pub(crate) struct Handles<'a> {
 impl Handles<'_> {
     pub fn new_root(self, object: ObjectRef, pins: bool) -> Arc<RootCell> {
         let cell = self.roots.cell(object, pins);
-        self.barrier.thread.with_local(|local| local.roots.add_cell(&cell));
+        let count = self.barrier.thread.with_local(|local| local.roots.add_cell(&cell));
+        if count.is_some_and(|count| count.is_multiple_of(BATCH)) {
+            self.barrier.lengthen_log(ROOT_WORK * BATCH);
+            self.roots.prune(CHECKS_PER_ROOT * BATCH);
+        }
         cell
     }
 
@@ -32,13 +47,61 @@ impl Handles<'_> {
         object
     }
 
+    pub fn new_stack(self) -> StackHandle {
+        let (stack, snapshot) = self.roots.new_stack();
+        self.keep(snapshot);
+        stack
+    }
+
+    pub fn add_parted(self, slots: Slots) -> Arc<PartedCell> {
+        let (cell, snapshot) = self.roots.add_parted(slots);
+        self.keep(snapshot);
+        cell
+    }
+
+    pub fn remove_parted(self, cell: &PartedCell) {
+        self.keep(self.roots.remove_parted(cell));
+    }
+
+    fn keep(self, snapshot: Snapshot) {
+        Grey::of(snapshot).for_each(|grey| self.barrier.mark.push_grey([grey]));
+    }
+
+    /// The words of a stack, of which the caller may change, add or remove those at `indices`.
+    ///
     /// # Safety
-    /// The caller has the stack's handle to itself, and the stack is of this heap.
-    #[expect(clippy::mut_from_ref)]
-    #[inline]
-    pub unsafe fn stack_words_mut(self, stack: &Arc<StackCell>) -> &mut Vec<AtomicUsize> {
-        // SAFETY: the caller's promise.
-        unsafe { stack.words_mut(|| self.barrier.thread.with_local(|local| local.roots.add_stack(stack))) }
+    /// The stack is of this heap, and the caller leaves the other words alone.
+    #[inline(always)]
+    pub unsafe fn stack_words_mut(
+        self,
+        stack: &mut StackHandle,
+        indices: Range<usize>,
+    ) -> &mut Vec<AtomicUsize> {
+        let parts = indices.start / PART..indices.end.div_ceil(PART);
+        // SAFETY: the caller's promise, and the handle is borrowed uniquely.
+        unsafe {
+            if !indices.is_empty() && !stack.cell().has_changed(parts.clone()) {
+                self.change_parts(stack.cell(), parts, indices.end.max(stack.words().len()).min(PART));
+            }
+            stack.words_mut()
+        }
+    }
+
+    /// Announces changes to `parts`, which have about `slots` each.
+    ///
+    /// # Safety
+    /// As for [`PartedCell::change`], and the cell is of this heap.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn change_parts(self, cell: &PartedCell, parts: Range<usize>, slots: usize) {
+        let listed = self.barrier.thread.with_local(|local| {
+            let before = local.roots.parts.len();
+            // SAFETY: the caller's promise.
+            unsafe { cell.change(parts, &mut local.roots.parts) };
+            local.roots.parts.len() - before
+        });
+        // A part is read twice before it settles.
+        self.barrier.log_bulk(2 * listed * (slots + PART_OVERHEAD));
     }
 
     /// Roots an object that never moves, under its address.
@@ -57,20 +120,80 @@ impl Handles<'_> {
 
     /// Arranges for the watch to follow the object's moves, and to be acted on after it dies.
     pub fn watch(self, object: ObjectRef, kind: WatchKind) {
-        let place = Place::of(self.roots.regions, object);
-        let watch = Watch { object, kind };
-        // Synchronizers are filed at once, since any thread may list them.
-        if matches!(place, Place::Region(_)) || matches!(watch.kind, WatchKind::Synchronizer) {
-            self.weak.watches.add(place, watch);
-            return self.barrier.lengthen_log(usize::from(matches!(place, Place::Nursery)));
+        let (work, is_listed) = (kind.work(), matches!(kind, WatchKind::Synchronizer));
+        if matches!(kind, WatchKind::Finalizer(_)) {
+            self.keep_pace();
         }
-        let count = self.barrier.thread.with_local(|local| {
-            local.watched.push(watch);
-            local.watched.len()
+        // Synchronizers are filed at once, since any thread may list them.
+        self.file(object, work, is_listed, |list| list.add(Watch { object, kind }));
+    }
+
+    /// Arranges for a new object's value to be dropped after it dies.
+    #[inline]
+    pub fn watch_for_drop(self, object: ObjectRef) {
+        self.keep_pace();
+        self.file(object, DROP_WORK, false, |list| list.add_drop(object));
+    }
+
+    #[inline(always)]
+    fn file(self, object: ObjectRef, work: usize, at_once: bool, add: impl FnOnce(&mut WatchList)) {
+        let place = Place::of(self.barrier.thread.regions, object);
+        if place == Place::Nursery && !at_once {
+            self.barrier.thread.with_local(|local| add(&mut local.watched));
+        } else {
+            self.weak.watches.add(place, add);
+        }
+        self.count_work(if place == Place::Nursery { work } else { 0 });
+    }
+
+    /// Counts work for the next scavenge, a batch at a time.
+    #[inline(always)]
+    fn count_work(self, work: usize) {
+        let batch = self.barrier.thread.with_local(|local| {
+            local.watch_work += work;
+            (local.watch_work >= BATCH).then(|| std::mem::take(&mut local.watch_work))
         });
-        if count.is_multiple_of(BATCH) {
-            // Each costs a scavenge about as much as two logged slots.
-            self.barrier.lengthen_log(2 * BATCH);
+        batch.inspect(|&work| self.barrier.lengthen_log(work));
+    }
+
+    /// Has a safepoint soon wait for clean-up, if that is behind.
+    #[inline(always)]
+    fn keep_pace(self) {
+        let (step, thread) = (self.weak.clean_up.step(), self.barrier.thread);
+        let count = |local: &mut Local| {
+            local.unpaced += 1;
+            local.unpaced
+        };
+        if step != 0 && thread.with_local(count) >= step {
+            thread.request_poll();
+        }
+    }
+
+    /// The live object of `set` with this hash for which `equal` holds. If there is none, `new` is added, if given.
+    #[inline]
+    pub fn intern(
+        self,
+        set: &Arc<WeakSet>,
+        hash: u64,
+        mut equal: impl FnMut(ObjectRef) -> bool,
+        new: Option<ObjectRef>,
+    ) -> Option<ObjectRef> {
+        // `equal` may allocate, and so work on a mark, so it runs under no lock. No safepoint can come meanwhile.
+        let mut rejected = Vec::new();
+        loop {
+            let found = match new.map(|new| set.add(self.barrier.thread.regions, hash, &rejected, new)) {
+                None => set.find(hash, &rejected)?,
+                Some(Err(found)) => found,
+                Some(Ok(member)) => {
+                    self.barrier.thread.with_local(|local| local.watched.add_member(set, member));
+                    self.count_work(MEMBER_WORK);
+                    return new;
+                }
+            };
+            if self.barrier.revive(found).is_some_and(&mut equal) {
+                return Some(found);
+            }
+            rejected.push(found);
         }
     }
 

@@ -8,6 +8,7 @@ mod failure;
 mod handles;
 mod meters;
 mod thread;
+mod weak_map;
 
 pub(super) use allocate::{Allocator, Reserved};
 pub(crate) use barrier::Barrier;
@@ -15,3 +16,4 @@ pub use failure::{AllocError, AllocFigures};
 pub(crate) use handles::Handles;
 pub(super) use meters::Meters;
 pub(crate) use thread::{MutatorState, MutatorThread, Running};
+pub(crate) use weak_map::{MapTable, Need};

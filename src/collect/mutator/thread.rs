@@ -2,20 +2,26 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use super::allocate::UnmovableBuffer;
 use super::{Meters, Reserved};
 use crate::collect::remembered::LogBuffer;
 use crate::collect::roots::{Frames, RootBuffer, StoppedStack};
-use crate::collect::weak::Watch;
+use crate::collect::weak::WatchList;
 use crate::heap_id::HeapId;
 use crate::object::{ObjectRef, Span, Special, TypeDescriptor};
 use crate::observe::Sampler;
+use crate::os::{is_own_stack, read_stack, scan_stack};
 use crate::space::{Bitmap, Memory, Regions, Space, StoreBuffer, Tlh};
 use crate::sync::{AtomicBool, Child, Mutex, ThreadId, current_thread};
 use crate::threads::Thread;
 
 pub(crate) type MutatorThread = Thread<MutatorState>;
+
+/// The bytes of its stack that a thread copies as it blocks. That covers the frames which it may still change or
+/// return from, with their buffers.
+const INNER_STACK: usize = 16 << 10;
 
 /// What a thread has gathered since the last pause, which takes it all.
 #[derive(Default)]
@@ -26,10 +32,15 @@ pub(crate) struct Local {
     /// Overwritten references that the running mark may not have reached.
     pub snapshot: Vec<ObjectRef>,
     pub roots: RootBuffer,
-    pub watched: Vec<Watch>,
-    /// What the registers and the native stack held when the thread last stopped, of words that lie in the
-    /// heap. A copy, since a blocked thread goes on using its stack.
+    pub watched: WatchList,
+    /// The work of those that the log's length does not count yet.
+    pub watch_work: usize,
+    /// Objects that will need cleaning up, which it has made while clean-up was behind and has not yet waited for.
+    pub unpaced: usize,
+    /// What the registers and the native stack held when the thread last stopped. A copy, since a blocked thread goes on using its stack.
     pub stack_words: Vec<usize>,
+    /// Those are as they were copied, and lack `outer_stack`.
+    stack_is_unfinished: bool,
     /// Old memory that it has allocated in, and that no pause has settled.
     pub buffers: Vec<Span>,
     /// Regions that `reserve` set aside for a large object.
@@ -61,6 +72,8 @@ pub(crate) struct MutatorState {
     frames: Frames,
     /// Where the part of the native stack that is scanned conservatively ends. Zero if none is.
     stack_base: Cell<usize>,
+    /// The part of that which the thread did not copy as it blocked. The lock keeps it from ending while that is read.
+    outer_stack: Mutex<Range<usize>>,
     pub heap: HeapId,
     pub regions: Regions,
     /// Set on entering, cleared by whoever looks for an errand. A hint, so always relaxed.
@@ -86,6 +99,7 @@ impl MutatorState {
             unmovable: Default::default(),
             frames: Frames::default(),
             stack_base: Cell::new(0),
+            outer_stack: Mutex::default(),
             heap,
             regions: memory.regions,
             entered: AtomicBool::new(false),
@@ -106,6 +120,27 @@ impl MutatorState {
     pub unsafe fn stopped_stack(&self) -> StoppedStack<'_> {
         // SAFETY: the caller's promise.
         unsafe { StoppedStack::new(&self.frames, &self.local().stack_words) }
+    }
+
+    /// Adds the outer part of a blocked thread's stack to what it copied, and keeps only the words that lie in the heap.
+    ///
+    /// # Safety
+    /// The caller has stopped the world, or is the thread and is running.
+    pub unsafe fn finish_saving_stack(&self) {
+        // SAFETY: the caller's promise.
+        let Local { stack_words, stack_is_unfinished, .. } = unsafe { self.local() };
+        if std::mem::take(stack_is_unfinished) {
+            let (mut outer, in_heap) =
+                (self.outer_stack.lock(), |word: &usize| self.regions.contain(*word).is_some());
+            stack_words.retain(in_heap);
+            // SAFETY: it is part of the thread's own stack, and the thread empties it before it ends.
+            stack_words.extend(unsafe { read_stack(std::mem::take(&mut outer)) }.filter(in_heap));
+        }
+    }
+
+    /// For a thread that is ending. It has passed the fork gate.
+    pub fn forget_outer_stack(&self) {
+        *self.outer_stack.lock() = 0..0;
     }
 
     #[inline(always)]
@@ -150,6 +185,7 @@ impl MutatorState {
         if vanished {
             self.frames.forget();
             self.stack_base.set(0);
+            *self.outer_stack.lock() = 0..0;
             self.sampler.forget_stack();
             // SAFETY: no other thread exists.
             let local = unsafe { self.local() };
@@ -200,7 +236,7 @@ impl<'a> Running<'a> {
     /// At each safepoint until it is changed, `base` is in a caller's frame on the stack then in use.
     pub unsafe fn set_stack_base(self, base: usize) -> usize {
         if base == 0 {
-            self.with_local(|local| local.stack_words = Vec::new());
+            self.with_local(|local| (local.stack_words, local.stack_is_unfinished) = (Vec::new(), false));
         }
         self.0.stack_base.replace(base)
     }
@@ -209,21 +245,28 @@ impl<'a> Running<'a> {
         self.0.stack_base.get()
     }
 
-    /// Called before anything that lets a pause run.
+    /// Called before stepping out. The outer frames are left for a pause to read, if one comes.
     #[inline(always)]
-    pub fn save_stack(self) {
-        let (base, regions) = (self.0.stack_base.get(), &self.0.regions);
+    pub fn start_saving_stack(self) {
+        let base = self.0.stack_base.get();
         if base != 0 {
-            self.with_local(|Local { stack_words, .. }| {
-                stack_words.clear();
+            let keep = |stack: Range<usize>| {
+                if stack.len() > INNER_STACK && !is_own_stack(&stack) { usize::MAX } else { INNER_STACK }
+            };
+            self.with_local(|local| {
                 // SAFETY: `set_stack_base` demands it.
-                unsafe {
-                    crate::os::scan_stack(base, &mut |word| {
-                        stack_words.extend(regions.contain(word).map(|at| at.0))
-                    })
-                };
+                let outer = unsafe { scan_stack(base, &mut local.stack_words, keep) };
+                (*self.0.outer_stack.lock(), local.stack_is_unfinished) = (outer, true);
             });
         }
+    }
+
+    /// Called before stopping for a pause, so that the threads read their stacks side by side.
+    #[inline(always)]
+    pub fn save_stack(self) {
+        self.start_saving_stack();
+        // SAFETY: this is the thread, and it is running.
+        unsafe { self.0.finish_saving_stack() };
     }
 
     /// `use_local` must not reach a safepoint or call this again.

@@ -90,6 +90,14 @@ impl Backlog {
         deferred.len() * deferred.first().map_or(0, |region| region.len())
     }
 
+    /// What its own lists take.
+    pub fn bytes(&self) -> usize {
+        let Queues { due, deferred, .. } = &*self.0.lock();
+        let listed =
+            |it: &Unscanned| if let Unscanned::List(slots) = it { size_of_val(&slots[..]) } else { 0 };
+        due.iter().map(listed).sum::<usize>() + size_of_val(&due[..]) + size_of_val(&deferred[..])
+    }
+
     /// Makes all that was put off due, and returns whether there was any.
     pub fn schedule_deferred(&self) -> bool {
         let Queues { due, deferred, before_mark, .. } = &mut *self.0.lock();

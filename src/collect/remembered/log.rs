@@ -139,6 +139,11 @@ impl BarrierLog {
         adopted.born_old.append(&mut buffer.born_old);
     }
 
+    pub fn bytes(&self) -> usize {
+        let LogBuffer { slots, ranges, born_old } = &*self.adopted.lock();
+        slots.capacity() * WORD + size_of_val(&ranges[..]) + size_of_val(&born_old[..])
+    }
+
     pub fn inspect<R>(&self, look: impl FnOnce(&LogBuffer) -> R) -> R {
         look(&self.adopted.lock())
     }
@@ -167,10 +172,12 @@ impl BarrierLog {
             if descriptor.special == Special::Conservative {
                 // SAFETY: any word of a conservative object is as good as a slot.
                 let words = unsafe { object.ambiguous_words().slots() };
+                let matters = |address| matters(regions.mark_address(address));
                 ambiguous.extend(words.filter(|word| regions.contain(word.load()).is_some_and(matters)));
             } else if descriptor.has_slots() {
                 let mut add = |slot: Slot| {
-                    slots.extend(regions.decode(slot.load()).filter(|it| matters(it.address())).map(|_| slot));
+                    slots
+                        .extend(regions.decode(slot.load()).filter(|it| matters(it.address())).map(|_| slot));
                 };
                 match SlotRange::of_object(object, &mut add) {
                     elements if elements.len() > SHORT_RUN => ranges.push(elements),

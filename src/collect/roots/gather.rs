@@ -1,7 +1,7 @@
 //! The one enumeration of roots, and the set that a collection makes of it.
 
-use super::cells::CellList;
-use super::{Frames, Lists, RangeCell, RootCell, RootSource, Roots, StackCell, is_dead, slot_of};
+use super::cells::{CellList, is_gone};
+use super::{Frames, Lists, PartedCell, RangeCell, RootCell, RootSource, Roots, is_dead, slot_of};
 use crate::collect::trace::ObjectStarts;
 use crate::object::{ObjectRef, Slot, Tracer};
 use crate::space::{Regions, Space, State};
@@ -11,7 +11,7 @@ use crate::sync::{Arc, AtomicUsize};
 pub(crate) enum RootScope {
     /// Every root that may refer to a young object.
     Young,
-    /// Those, and all others but the old persistent ones. `Roots::unfile` makes some of those young.
+    /// Those, and the old objects that they refer to as well. `Roots::unfile` adds to them.
     Unfiled,
     All,
 }
@@ -39,7 +39,7 @@ pub(super) enum Owner<'a> {
     Scope(usize),
     NativeStack(usize),
     Cell(&'a Arc<RootCell>),
-    Stack(&'a Arc<StackCell>),
+    Parted(&'a Arc<PartedCell>),
     Source(&'a dyn RootSource),
     Range(&'a Arc<RangeCell>),
 }
@@ -60,6 +60,7 @@ impl Lists {
     /// new roots have been adopted.
     pub(super) fn visit<'a>(
         &mut self,
+        regions: Regions,
         threads: impl Iterator<Item = StoppedStack<'a>>,
         scope: RootScope,
         visitor: &mut impl RootVisitor,
@@ -74,26 +75,26 @@ impl Lists {
             thread.words.iter().for_each(|&word| visitor.ambiguous(word));
         }
         let mut visit_cells = |cells: &mut CellList| {
-            cells.retain(|cell| !is_dead(cell, 1));
-            for cell in cells {
+            cells.retain(|cell| !is_gone(regions, self.mark, cell));
+            // One that is kept only for the running mark is no root to those who look.
+            for cell in cells.iter().filter(|cell| scope != RootScope::All || !is_dead(cell)) {
                 visitor.begin(Owner::Cell(cell));
-                if cell.pins { visitor.pinned(cell.slot()) } else { visitor.precise(cell.slot()) }
+                if cell.pins() { visitor.pinned(cell.slot()) } else { visitor.precise(cell.slot()) }
             }
         };
         visit_cells(&mut self.cells.young);
-        self.young_stacks.retain(|stack| !is_dead(stack, 2));
-        if scope != RootScope::Young {
-            visit_cells(&mut self.cells.old_pins);
-            self.stacks.retain(|stack| !is_dead(stack, 1));
-        }
         if scope == RootScope::All {
             self.cells.old.iter_mut().for_each(visit_cells);
         }
-        for stack in if scope == RootScope::Young { &self.young_stacks } else { &self.stacks } {
-            visitor.begin(Owner::Stack(stack));
-            stack.slots().for_each(|slot| visitor.precise(slot));
-        }
-        for source in &self.sources {
+        self.parts.visit(
+            scope == RootScope::All,
+            visitor,
+            |visitor, cell| visitor.begin(Owner::Parted(cell)),
+            |visitor, slot, conservative| {
+                if conservative { visitor.ambiguous(slot.load()) } else { visitor.precise(slot) }
+            },
+        );
+        for (source, _) in self.sources.values() {
             visitor.begin(Owner::Source(&**source));
             source.trace(&mut Tracer::new(&mut |slot| visitor.precise(slot)));
         }
@@ -113,6 +114,8 @@ pub(crate) struct RootSet {
     pub slots: Vec<Slot>,
     /// Objects that must not move.
     pub pinned: PauseRoots,
+    /// The roots that were read to find these.
+    pub read: usize,
 }
 
 /// Slots for objects that the collector itself holds, so that a pause can treat them as any other roots.
@@ -136,7 +139,8 @@ impl PauseRoots {
 
 struct Gatherer<'a> {
     space: &'a Space,
-    generations: State,
+    only_young: bool,
+    read: usize,
     starts: ObjectStarts,
     slots: Vec<Slot>,
     pinned: Vec<ObjectRef>,
@@ -145,7 +149,13 @@ struct Gatherer<'a> {
 impl RootVisitor for Gatherer<'_> {
     #[inline]
     fn precise(&mut self, slot: Slot) {
-        self.slots.push(slot);
+        let regions = self.space.memory.regions;
+        let is_wanted =
+            |object: ObjectRef| !self.only_young || regions.state_at(object.address()).any(State::YOUNG);
+        self.read += 1;
+        if regions.decode(slot.load()).is_some_and(is_wanted) {
+            self.slots.push(slot);
+        }
     }
 
     fn pinned(&mut self, slot: Slot) {
@@ -153,7 +163,8 @@ impl RootVisitor for Gatherer<'_> {
     }
 
     fn ambiguous(&mut self, word: usize) {
-        self.pinned.extend(self.starts.resolve(self.space, word, self.generations));
+        let generations = if self.only_young { State::YOUNG } else { State::YOUNG | State::OLD };
+        self.pinned.extend(self.starts.resolve(self.space, word, generations));
     }
 }
 
@@ -166,18 +177,18 @@ impl Roots {
         scope: RootScope,
         ambiguous: &[Slot],
     ) -> RootSet {
-        let generations = if scope == RootScope::Young { State::YOUNG } else { State::YOUNG | State::OLD };
         let mut gatherer = Gatherer {
             space,
-            generations,
+            only_young: scope == RootScope::Young,
+            read: 0,
             starts: ObjectStarts::default(),
             slots: Vec::new(),
             pinned: Vec::new(),
         };
         ambiguous.iter().for_each(|word| gatherer.ambiguous(word.load()));
-        self.lists.lock().visit(threads, scope, &mut gatherer);
+        self.lists.lock().visit(self.regions, threads, scope, &mut gatherer);
         let (mut slots, pinned) = (gatherer.slots, PauseRoots::new(self.regions, gatherer.pinned));
         slots.extend(pinned.slots());
-        RootSet { slots, pinned }
+        RootSet { read: gatherer.read + pinned.0.len(), slots, pinned }
     }
 }

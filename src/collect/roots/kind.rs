@@ -18,9 +18,10 @@ pub enum RootKind {
     Fixed,
     /// An object from [`Mutator::alloc_permanent`](crate::Mutator::alloc_permanent) or its raw form.
     Permanent,
-    /// A slot that a [`RootSource`](crate::raw::RootSource) reports.
+    /// A slot that a [`RootSource`](crate::raw::RootSource) or a [`PartedRootSource`](crate::raw::PartedRootSource)
+    /// reports.
     RootSource,
-    /// A word of an [`AttachedRange`](crate::raw::AttachedRange).
+    /// A word of an [`AttachedRange`](crate::raw::AttachedRange) or a [`TrackedRange`](crate::raw::TrackedRange).
     AttachedRange,
     /// A register, or a word of a native stack that is scanned conservatively. Its label names the thread.
     NativeStack,

@@ -2,32 +2,39 @@
 //!
 //! A handle shares its cell with the heap, and is dead once the heap's is the only share left. So dropping
 //! a handle needs no lock, no mutator and no heap. Cells that refer only to old objects are kept apart, and
-//! cost a scavenge nothing.
+//! cost a scavenge nothing. So are the [`parts`] of stacks that have not changed.
 
 mod cells;
 mod frames;
 mod gather;
 mod kind;
 mod outside;
+mod parts;
+mod release;
 mod stacks;
 mod survey;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use cells::Cells;
 pub(crate) use cells::RootCell;
+use cells::{Cells, is_gone};
 pub(crate) use frames::{Frame, Frames};
 pub(crate) use gather::{PauseRoots, RootScope, RootSet, StoppedStack};
 pub use kind::RootKind;
 pub(crate) use outside::RangeCell;
-pub use outside::RootSource;
-pub(crate) use stacks::StackCell;
+pub use outside::{PartedRootSource, RootSource};
+use parts::Parts;
+pub(crate) use parts::{MAX_PARTS, PART, PART_OVERHEAD, PartId, PartedCell, Slots};
+pub(crate) use stacks::StackHandle;
 pub(crate) use survey::RootGroup;
 
 use crate::heap_id::HeapId;
 use crate::object::{Address, ObjectRef, Slot};
-use crate::space::{RegionIndex, Regions, State};
+use crate::space::{RegionIndex, Regions, Side, Space};
 use crate::sync::{Arc, Mutex, Ordering, fence};
+
+/// The work that a persistent root is for a pause that moves its object: it is read, updated and filed again.
+pub(crate) const ROOT_WORK: usize = 4;
 
 #[inline(always)]
 fn slot_of<T>(word: *const T) -> Slot {
@@ -35,47 +42,62 @@ fn slot_of<T>(word: *const T) -> Slot {
     unsafe { Slot::at(Address::of(word)) }
 }
 
-/// Whether only the heap's `shares` of the cell are left.
-fn is_dead<T>(cell: &Arc<T>, shares: usize) -> bool {
-    let dead = Arc::strong_count(cell) <= shares;
+/// Whether only the heap's share of the cell is left.
+fn is_dead<T>(cell: &Arc<T>) -> bool {
+    let dead = Arc::strong_count(cell) == 1;
     // Acquire: pairs with the last handle's drop, so that all use of its object comes before any reuse.
     fence(Ordering::Acquire);
     dead
-}
-
-/// Pushes, after dropping dead cells if the list would have to grow. The heap holds `shares` of each.
-fn push_pruning<T>(cells: &mut Vec<Arc<T>>, cell: Arc<T>, shares: usize) {
-    if cells.len() == cells.capacity() {
-        cells.retain(|cell| !is_dead(cell, shares));
-        cells.reserve(cells.len());
-    }
-    cells.push(cell);
 }
 
 /// The roots that one thread has made or changed since the last pause.
 #[derive(Default)]
 pub(crate) struct RootBuffer {
     cells: Vec<Arc<RootCell>>,
-    stacks: Vec<Arc<StackCell>>,
+    /// The most cells that it has had.
+    most: usize,
+    pub parts: Vec<PartId>,
 }
 
 impl RootBuffer {
-    pub fn add_cell(&mut self, cell: &Arc<RootCell>) {
-        push_pruning(&mut self.cells, Arc::clone(cell), 1);
+    /// Returns how many cells there are, if that is more than ever since the last pause. Roots that are soon dropped
+    /// do not add up.
+    pub fn add_cell(&mut self, cell: &Arc<RootCell>) -> Option<usize> {
+        if self.cells.len() == self.cells.capacity() {
+            self.cells.retain(|cell| !is_dead(cell));
+            self.cells.reserve(self.cells.len());
+        }
+        self.cells.push(Arc::clone(cell));
+        (self.cells.len() > self.most).then_some(self.cells.len()).inspect(|&len| self.most = len)
     }
+}
 
-    pub fn add_stack(&mut self, stack: &Arc<StackCell>) {
-        push_pruning(&mut self.stacks, Arc::clone(stack), 2);
+/// What roots held as the running mark began, for the caller to grey.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Snapshot {
+    pub objects: Vec<ObjectRef>,
+    pub ambiguous: Vec<usize>,
+}
+
+impl Snapshot {
+    fn add(&mut self, words: &[usize], conservative: bool) {
+        match conservative {
+            true => self.ambiguous.extend_from_slice(words),
+            // SAFETY: a precise shadow holds the addresses of valid objects.
+            false => self.objects.extend(words.iter().map(|&word| unsafe { ObjectRef::at(Address(word)) })),
+        }
     }
 }
 
 #[derive(Default)]
 struct Lists {
+    /// The number of the running mark.
+    mark: Option<u64>,
     cells: Cells,
-    /// These are in `stacks` as well.
-    young_stacks: Vec<Arc<StackCell>>,
-    stacks: Vec<Arc<StackCell>>,
-    sources: Vec<Arc<dyn RootSource>>,
+    parts: Parts,
+    /// By address, each with the number of times that it has been added.
+    sources: BTreeMap<usize, (Arc<dyn RootSource>, usize)>,
     ranges: Vec<Arc<RangeCell>>,
     /// The handles that keep the raw API's fixed objects alive.
     fixed: HashMap<ObjectRef, Arc<RootCell>>,
@@ -95,10 +117,11 @@ impl Roots {
         Self { heap, regions, lists: Mutex::default() }
     }
 
-    pub fn adopt(&self, buffer: &mut RootBuffer) {
-        let mut lists = self.lists.lock();
-        lists.cells.young.append(&mut buffer.cells);
-        lists.young_stacks.append(&mut buffer.stacks);
+    pub fn adopt(&self, buffer: &mut RootBuffer, snapshot: &mut Snapshot) {
+        let Lists { mark, cells, parts, .. } = &mut *self.lists.lock();
+        let buffer = std::mem::take(buffer);
+        cells.young.extend(buffer.cells);
+        parts.list(buffer.parts.into_iter(), false, *mark, snapshot);
     }
 
     /// Makes a root of a cell that was not one.
@@ -106,53 +129,114 @@ impl Roots {
         self.lists.lock().cells.file(self.regions, Arc::clone(cell));
     }
 
-    /// Has `gather` include the persistent roots of these regions, until `age` files them again.
-    pub fn unfile(&self, regions: impl IntoIterator<Item = RegionIndex>) {
-        let cells = &mut self.lists.lock().cells;
-        regions.into_iter().for_each(|region| cells.unfile(region));
+    /// Frees the dead among the next `count` old cells.
+    pub fn prune(&self, count: usize) {
+        let Lists { mark, cells, .. } = &mut *self.lists.lock();
+        cells.prune(self.regions, *mark, count);
     }
 
-    /// The regions that have persistent roots filed under them.
-    pub fn rooted_regions(&self) -> Vec<RegionIndex> {
-        let old = &self.lists.lock().cells.old;
-        (0..old.len()).filter(|&region| !old[region].is_empty()).map(RegionIndex::new).collect()
+    /// Has `gather` include the roots that refer into these regions, until `age` files them again. Their remembered
+    /// sets are on `side`.
+    pub fn unfile(&self, side: Side, regions: &[RegionIndex]) -> Snapshot {
+        let (Lists { mark, cells, parts, .. }, mut snapshot) = (&mut *self.lists.lock(), Snapshot::default());
+        for &region in regions {
+            cells.unfile(region);
+            parts.list_referrers(side, region, *mark, &mut snapshot);
+        }
+        snapshot
     }
 
-    pub fn count_in(&self, region: RegionIndex) -> usize {
-        self.lists.lock().cells.old.get(region.get()).map_or(0, Vec::len)
+    /// The same for all regions, in a full collection.
+    pub fn unfile_all(&self) {
+        let Lists { cells, parts, .. } = &mut *self.lists.lock();
+        (0..cells.old.len() / 2).for_each(|region| cells.unfile(RegionIndex::new(region)));
+        parts.list_all();
     }
 
-    /// The objects of one such region's live roots.
+    /// The cells and the other root slots that evacuating the region would read.
+    pub fn count_in(&self, side: Side, region: RegionIndex) -> (usize, usize) {
+        let Lists { cells, parts, .. } = &mut *self.lists.lock();
+        (cells.of(region).iter().map(Vec::len).sum(), parts.referrer_slots(side, region))
+    }
+
+    pub fn has_pins(&self, region: RegionIndex) -> bool {
+        self.lists.lock().cells.of(region).last().is_some_and(|pins| !pins.iter().all(is_dead))
+    }
+
+    /// For the pause that starts a mark, whose remembered sets are on `side`. Returns the regions that have
+    /// persistent roots filed under them.
+    pub fn start_mark(&self, side: Side) -> Vec<RegionIndex> {
+        let Lists { mark, cells, parts, .. } = &mut *self.lists.lock();
+        *mark = Some(release::number_mark());
+        parts.start_mark(side);
+        let rooted =
+            cells.old.chunks(2).enumerate().filter(|(_, lists)| lists.iter().any(|list| !list.is_empty()));
+        rooted.map(|(region, _)| RegionIndex::new(region)).collect()
+    }
+
+    pub fn end_mark(&self) {
+        self.lists.lock().mark = None;
+    }
+
+    /// The objects of the persistent roots in one such region.
     pub fn objects_in(&self, region: RegionIndex) -> Vec<ObjectRef> {
-        let cells = &mut self.lists.lock().cells.old[region.get()];
-        cells.retain(|cell| !is_dead(cell, 1));
-        cells.iter().filter_map(|cell| self.regions.decode(cell.slot().load())).collect()
+        let (Lists { mark, cells, .. }, mut objects) = (&mut *self.lists.lock(), Vec::new());
+        for cells in cells.of(region) {
+            cells.retain(|cell| !is_gone(self.regions, *mark, cell));
+            cells.shrink_to(2 * cells.len());
+            objects.extend(cells.iter().filter_map(|cell| self.regions.decode(cell.slot().load())));
+        }
+        objects
     }
 
-    /// Sets aside the cells that no longer refer to young objects. Only in a pause.
-    pub fn age(&self) {
-        let Lists { cells, young_stacks, .. } = &mut *self.lists.lock();
-        cells.refile(self.regions);
-        young_stacks.retain(|stack| {
-            let mut objects = stack.slots().filter_map(|slot| self.regions.decode(slot.load()));
-            let young = objects.any(|object| self.regions.state_at(object.address()).any(State::YOUNG));
-            stack.young.store(young, Ordering::Relaxed);
-            young
-        });
+    /// About `budget` more slots of the settled parts for the running mark, and whether any are left.
+    pub fn mark_parts(&self, space: &Space, budget: usize) -> (Snapshot, bool) {
+        let (Lists { mark, parts, .. }, mut snapshot) = (&mut *self.lists.lock(), Snapshot::default());
+        let more = mark.is_some_and(|mark| parts.mark_some(space, mark, budget, &mut snapshot));
+        (snapshot, more)
+    }
+
+    /// Sets aside the roots that no longer refer to young objects. Only in a pause.
+    pub fn age(&self, space: &Space) {
+        let Lists { mark, cells, parts, .. } = &mut *self.lists.lock();
+        cells.refile(self.regions, *mark);
+        parts.age(space, *mark);
     }
 
     /// Whether a handle has been dropped since the last mark started. It looks at a bounded number.
     pub fn any_dropped(&self) -> bool {
         const MOST: usize = 1 << 16;
         let lists = self.lists.lock();
-        lists.cells.iter().take(MOST).any(|cell| is_dead(cell, 1))
-            || lists.stacks.iter().take(MOST).any(|stack| is_dead(stack, 1))
+        lists.cells.iter().take(MOST).any(is_dead) || lists.parts.any_dropped(MOST)
     }
 
-    pub fn new_stack(&self) -> Arc<StackCell> {
-        let stack = Arc::new(StackCell::new(self.heap));
-        push_pruning(&mut self.lists.lock().stacks, Arc::clone(&stack), 1);
-        stack
+    pub fn add_parted(&self, slots: Slots) -> (Arc<PartedCell>, Snapshot) {
+        let (Lists { mark, parts, .. }, mut snapshot) = (&mut *self.lists.lock(), Snapshot::default());
+        (parts.add(self.heap, slots, *mark, &mut snapshot), snapshot)
+    }
+
+    pub fn new_stack(&self) -> (StackHandle, Snapshot) {
+        let (cell, snapshot) = self.add_parted(Slots::Stack(Default::default()));
+        // SAFETY: it is a new stack.
+        (unsafe { StackHandle::new(cell) }, snapshot)
+    }
+
+    pub fn remove_parted(&self, cell: &PartedCell) -> Snapshot {
+        let (Lists { mark, parts, .. }, mut snapshot) = (&mut *self.lists.lock(), Snapshot::default());
+        parts.remove(cell, *mark, &mut snapshot);
+        snapshot
+    }
+
+    /// The number of a part that has changed although its owner did not say so. Only in a pause.
+    pub fn find_unannounced(&self, space: &Space) -> Option<usize> {
+        self.lists.lock().parts.find_unannounced(space)
+    }
+
+    /// What its lists take, apart from the threads' buffers and the stacks' own slots.
+    pub fn bytes(&self) -> usize {
+        let lists = self.lists.lock();
+        let fixed = lists.fixed.capacity() * size_of::<(ObjectRef, Arc<RootCell>)>();
+        lists.cells.bytes() + lists.parts.bytes() + lists.ranges.len() * (size_of::<RangeCell>() + 24) + fixed
     }
 
     /// Keeps the root of an object that never moves, under its address.
@@ -173,20 +257,27 @@ impl Roots {
     }
 
     pub fn attach(&self, range: Arc<RangeCell>) {
-        self.lists.lock().ranges.push(range);
+        let ranges = &mut self.lists.lock().ranges;
+        range.index.store(ranges.len(), Ordering::Relaxed);
+        ranges.push(range);
     }
 
-    pub fn detach(&self, range: &Arc<RangeCell>) {
-        self.lists.lock().ranges.retain(|known| !Arc::ptr_eq(known, range));
+    pub fn detach(&self, range: &RangeCell) {
+        let ranges = &mut self.lists.lock().ranges;
+        let index = range.index.load(Ordering::Relaxed);
+        ranges.swap_remove(index);
+        ranges.get(index).inspect(|moved| moved.index.store(index, Ordering::Relaxed));
     }
 
     pub fn add_source(&self, source: Arc<dyn RootSource>) {
-        self.lists.lock().sources.push(source);
+        self.lists.lock().sources.entry(Arc::as_ptr(&source).addr()).or_insert((source, 0)).1 += 1;
     }
 
+    /// The caller drops the result, since that may run the embedder's code.
     pub fn remove_source(&self, source: *const ()) -> Option<Arc<dyn RootSource>> {
         let sources = &mut self.lists.lock().sources;
-        let index = sources.iter().position(|known| std::ptr::addr_eq(Arc::as_ptr(known), source))?;
-        Some(sources.swap_remove(index))
+        let (found, count) = sources.remove(&source.addr())?;
+        sources.extend((count > 1).then(|| (source.addr(), (Arc::clone(&found), count - 1))));
+        Some(found)
     }
 }

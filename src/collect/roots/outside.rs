@@ -1,7 +1,7 @@
 //! Roots in the embedder's own memory.
 
 use crate::object::{Span, Tracer};
-use crate::sync::Mutex;
+use crate::sync::{AtomicUsize, Mutex};
 
 /// Roots that the embedder keeps in its own memory, such as an interpreter's stack or its globals.
 ///
@@ -24,8 +24,32 @@ pub unsafe trait RootSource: Send + Sync + 'static {
     }
 }
 
+/// A [`RootSource`] in numbered parts, of which a pause reads only those that have changed lately. See
+/// [`RawMutator::add_parted_root_source`](crate::raw::RawMutator::add_parted_root_source).
+///
+/// # Safety
+/// As for [`RootSource`]. Also, what a part reports changes only if that is
+/// [announced](crate::raw::RootParts::changed) between the same two safepoints.
+pub unsafe trait PartedRootSource: Send + Sync + 'static {
+    /// Reports the roots of a part that has been announced at some time. The rules of [`RootSource::trace`] apply.
+    fn trace_part(&self, part: usize, tracer: &mut Tracer<'_>);
+
+    /// See [`RootSource::label`].
+    fn label(&self) -> &str {
+        std::any::type_name::<Self>()
+    }
+}
+
 /// Outside memory whose words are roots. It changes only from inside the heap, so never during a pause.
 pub(crate) struct RangeCell {
     pub words: Mutex<Span>,
     pub conservative: bool,
+    /// Its place in the list of ranges that every pause reads. Relaxed: the list's lock orders it.
+    pub(super) index: AtomicUsize,
+}
+
+impl RangeCell {
+    pub fn new(words: Span, conservative: bool) -> Self {
+        Self { words: Mutex::new(words), conservative, index: AtomicUsize::new(0) }
+    }
 }

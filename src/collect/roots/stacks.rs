@@ -1,52 +1,66 @@
 //! Growable stacks of roots.
 
 use std::cell::UnsafeCell;
+use std::ops::Range;
 
+use super::parts::{PartedCell, Slots};
 use super::slot_of;
-use crate::heap_id::HeapId;
 use crate::object::Slot;
-use crate::sync::{AtomicBool, AtomicUsize, Ordering};
+use crate::sync::{Arc, AtomicUsize};
 
-pub(crate) struct StackCell {
-    words: UnsafeCell<Vec<AtomicUsize>>,
-    /// On the list that scavenges scan. Relaxed: it changes hands with the stack.
-    pub(super) young: AtomicBool,
-    pub heap: HeapId,
+#[derive(Default)]
+pub(crate) struct Stack(UnsafeCell<Vec<AtomicUsize>>);
+
+impl Stack {
+    /// Those of the indices that it has. Only while the world is stopped.
+    pub(super) fn slots(&self, indices: Range<usize>) -> impl Iterator<Item = Slot> {
+        // SAFETY: the vector is changed only from inside the heap, so never during a pause.
+        let words = unsafe { &*self.0.get() };
+        words[indices.start.min(words.len())..indices.end.min(words.len())].iter().map(|word| slot_of(word))
+    }
 }
 
-// SAFETY: the vector is changed only by its one handle, from inside the heap, so never during a pause.
-unsafe impl Sync for StackCell {}
+/// The one handle of a stack.
+pub(crate) struct StackHandle(Arc<PartedCell>);
 
-impl StackCell {
-    pub(super) fn new(heap: HeapId) -> Self {
-        Self { words: UnsafeCell::default(), young: AtomicBool::new(false), heap }
+impl StackHandle {
+    /// # Safety
+    /// The cell is a stack's, and has no other handle.
+    pub(super) unsafe fn new(cell: Arc<PartedCell>) -> Self {
+        Self(cell)
     }
 
-    /// # Safety
-    /// The caller has stopped the world, or borrows the stack's handle.
-    #[inline]
-    pub unsafe fn words(&self) -> &[AtomicUsize] {
-        // SAFETY: neither can overlap `words_mut`.
-        unsafe { &*self.words.get() }
+    #[inline(always)]
+    pub fn cell(&self) -> &Arc<PartedCell> {
+        &self.0
     }
 
-    /// Calls `list` if the stack has to go on the list that scavenges scan.
-    ///
-    /// # Safety
-    /// The caller has the stack's handle to itself, and is inside its heap.
-    #[expect(clippy::mut_from_ref)]
-    #[inline]
-    pub unsafe fn words_mut(&self, list: impl FnOnce()) -> &mut Vec<AtomicUsize> {
-        if !self.young.load(Ordering::Relaxed) {
-            self.young.store(true, Ordering::Relaxed);
-            list();
+    #[inline(always)]
+    fn vector(&self) -> *mut Vec<AtomicUsize> {
+        match &self.0.slots {
+            Slots::Stack(stack) => stack.0.get(),
+            // SAFETY: `new` was promised a stack.
+            _ => unsafe { std::hint::unreachable_unchecked() },
         }
-        // SAFETY: no pause runs while the caller is inside.
-        unsafe { &mut *self.words.get() }
     }
 
-    pub(super) fn slots(&self) -> impl Iterator<Item = Slot> {
-        // SAFETY: only a thread that has stopped the world calls this.
-        unsafe { self.words() }.iter().map(|word| slot_of(word))
+    #[inline(always)]
+    pub fn words(&self) -> &[AtomicUsize] {
+        // SAFETY: only `words_mut` changes the vector, and it borrows the handle.
+        unsafe { &*self.vector() }
+    }
+
+    /// # Safety
+    /// The caller is in the stack's heap, and has announced the slots that it changes, adds or removes.
+    #[inline(always)]
+    pub unsafe fn words_mut(&mut self) -> &mut Vec<AtomicUsize> {
+        // SAFETY: no pause runs while the caller is inside.
+        unsafe { &mut *self.vector() }
+    }
+}
+
+impl Drop for StackHandle {
+    fn drop(&mut self) {
+        self.0.release.note();
     }
 }

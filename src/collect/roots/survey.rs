@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 
 use super::gather::{Owner, RootVisitor};
-use super::{RootCell, RootKind, RootScope, Roots, StoppedStack};
+use super::{RootCell, RootKind, RootScope, Roots, Slots, StoppedStack};
 use crate::object::{ObjectRef, Slot};
 use crate::space::Regions;
 use crate::sync::{Arc, Weak};
@@ -76,13 +76,17 @@ impl RootVisitor for Surveyor<'_> {
             Owner::Cell(cell) => {
                 let kind = match self.kinds.get(&Arc::as_ptr(cell)) {
                     Some(&kind) => kind,
-                    None if cell.finalizing => RootKind::PendingFinalizer,
-                    None if cell.pins => RootKind::Pin,
+                    None if cell.is_finalizing() => RootKind::PendingFinalizer,
+                    None if cell.pins() => RootKind::Pin,
                     None => RootKind::Root,
                 };
                 (kind, self.labels.of(cell), false)
             }
-            Owner::Stack(stack) => (RootKind::RootStack, self.labels.of(stack), false),
+            Owner::Parted(cell) => match &cell.slots {
+                Slots::Stack(_) => (RootKind::RootStack, self.labels.of(cell), false),
+                Slots::Range(range) => (RootKind::AttachedRange, self.labels.of(cell), range.conservative),
+                Slots::Source(source) => (RootKind::RootSource, Some(source.label().into()), false),
+            },
             Owner::Source(source) => (RootKind::RootSource, Some(source.label().into()), false),
             Owner::Range(range) => (RootKind::AttachedRange, self.labels.of(range), range.conservative),
         };
@@ -132,7 +136,7 @@ impl Roots {
             objects: Vec::new(),
             survey: Survey::default(),
         };
-        lists.visit(threads, RootScope::All, &mut surveyor);
+        lists.visit(self.regions, threads, RootScope::All, &mut surveyor);
         surveyor.flush();
         let survey = surveyor.survey;
         lists.labels = labels;

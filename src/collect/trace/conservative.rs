@@ -21,6 +21,9 @@ impl ObjectStarts {
         if !state.any(generations) || (state.any(State::OLD) && !space.memory.finished_marks().get(marked)) {
             return None;
         }
+        if let Some(pinned) = state.any(State::YOUNG).then(|| space.nursery.pinned_at(address)).flatten() {
+            return Some(pinned);
+        }
         if address < regions.own_span(region).start {
             // It is part of a packed object, which starts in the last region that it does not cover.
             let mut earlier = (0..region.get()).rev().map(RegionIndex::new);
@@ -52,8 +55,10 @@ pub(crate) fn hold_region(space: &Space, word: usize) {
     }
 }
 
-/// Whether a conservative object's word points into a region that is young.
+/// Whether an ambiguous word points into a region or a large object that is young.
 pub(crate) fn points_to_young(space: &Space, slot: Slot) -> bool {
     let regions = space.memory.regions;
-    regions.contain(slot.load()).is_some_and(|address| regions.state_at(address).any(State::YOUNG))
+    regions
+        .contain(slot.load())
+        .is_some_and(|address| regions.state_at(regions.mark_address(address)).any(State::YOUNG))
 }

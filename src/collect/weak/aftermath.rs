@@ -1,5 +1,7 @@
 //! What a collection has found dead, and leaves for others to act on.
 
+use std::mem::MaybeUninit;
+
 use crate::collect::roots::RootCell;
 use crate::object::{DropFn, ObjectRef, Slot, WORD};
 use crate::stats::ReferenceStats;
@@ -19,44 +21,69 @@ pub(crate) struct Finalization {
 pub(crate) struct Aftermath {
     pub stats: ReferenceStats,
     pub steps: usize,
-    /// Cleared references, to link into their queues before anything moves again.
+    /// Cleared references, to link into their queues or unlink from their maps before anything moves again.
     pub to_enqueue: Vec<ObjectRef>,
     pub finalizations: Vec<Finalization>,
+    /// Bytes of the objects that only those keep alive.
+    pub revived: usize,
     pub drops: PendingDrops,
+}
+
+/// Values of one type and size that died one after another.
+struct Run {
+    drop: DropFn,
+    /// The elements and the words of each.
+    elements: usize,
+    words: usize,
+    values: usize,
 }
 
 /// Values moved out of dead objects, so that their memory can be reused at once.
 #[derive(Default)]
 pub(crate) struct PendingDrops {
-    words: Vec<std::mem::MaybeUninit<u64>>,
-    /// How to drop them, where they start in `words`, and how many there are.
-    values: Vec<(DropFn, usize, usize)>,
+    words: Vec<MaybeUninit<u64>>,
+    runs: Vec<Run>,
 }
 
 impl PendingDrops {
     /// # Safety
     /// The object is dead, intact, of a type with `Drop`, and is given here once.
+    #[inline]
     pub unsafe fn take(&mut self, object: ObjectRef) {
         let descriptor = object.descriptor();
         let drop = descriptor.drop.expect("only objects with `Drop` are watched");
-        let (offset, count) =
+        let (offset, elements) =
             (descriptor.fields_offset(), if descriptor.is_array() { object.len() } else { 1 });
-        self.values.push((drop, self.words.len(), count));
+        let words = (object.size() - offset) / WORD;
+        match self.runs.last_mut() {
+            Some(run)
+                if std::ptr::fn_addr_eq(run.drop, drop) && (run.elements, run.words) == (elements, words) =>
+            {
+                run.values += 1;
+            }
+            _ => self.runs.push(Run { drop, elements, words, values: 1 }),
+        }
         // SAFETY: these are the object's own words.
-        let words = unsafe {
-            std::slice::from_raw_parts(object.as_ptr(offset).cast(), (object.size() - offset) / WORD)
-        };
-        self.words.extend_from_slice(words);
+        self.words
+            .extend_from_slice(unsafe { std::slice::from_raw_parts(object.as_ptr(offset).cast(), words) });
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.values.is_empty()
+    /// The number of values, and the sum of what `run` reports for each.
+    pub fn measure(&self) -> (usize, usize) {
+        let values = self.runs.iter().map(|run| run.values).sum();
+        (values, (self.words.len() + values) * WORD)
     }
 
-    pub fn run(mut self) {
-        for (drop, start, count) in self.values {
-            // SAFETY: `take` moved the values here.
-            survive_panic(|| unsafe { drop(self.words[start..].as_mut_ptr().cast(), count) });
+    /// `dropped` hears of each value's bytes, with its header.
+    pub fn run(mut self, dropped: impl Fn(usize)) {
+        let mut next = self.words.as_mut_ptr();
+        for Run { drop, elements, words, values } in self.runs {
+            for _ in 0..values {
+                // SAFETY: `take` moved the value here.
+                survive_panic(|| unsafe { drop(next.cast(), elements) });
+                next = next.wrapping_add(words);
+                dropped((words + 1) * WORD);
+            }
         }
     }
 }

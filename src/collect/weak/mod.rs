@@ -3,23 +3,28 @@
 //! Nothing here runs the embedder's code. A collection gets an [`Aftermath`], which the driver delivers.
 
 mod aftermath;
+mod clean_up;
 mod ephemerons;
 mod monitors;
 mod references;
 mod watches;
+mod weak_set;
 
 pub(super) use aftermath::{Aftermath, Finalization, PendingDrops};
+pub(super) use clean_up::CleanUp;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
 pub(super) use references::{Discovered, Liveness, References};
 pub(crate) use watches::WatchKind;
-pub(super) use watches::{Place, Watch};
+pub(super) use watches::{DROP_WORK, MEMBER_WORK, Place, Watch, WatchList};
+pub(crate) use weak_set::WeakSet;
 
-use crate::sync::Event;
+use crate::sync::{Arc, Event};
 
 #[derive(Default)]
 pub(crate) struct WeakTables {
     pub watches: watches::Watches,
     pub monitors: monitors::Monitors,
+    pub clean_up: Arc<CleanUp>,
     /// Signalled when references have been linked into queues.
     pub enqueued: Event,
 }

@@ -8,7 +8,11 @@ use crate::object::ObjectRef;
 use crate::space::Regions;
 use crate::sync::{Arc, AtomicUsize, Child, Condvar, Mutex, Ordering};
 
-const SHARDS: usize = 16;
+/// Each grows on its own, so no insertion moves many entries.
+const SHARDS: usize = 32;
+
+/// A shard with room for no more than this is not worth shrinking.
+const KEPT: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct MonitorState {
@@ -44,6 +48,12 @@ impl Monitors {
         self.len.load(Ordering::Relaxed)
     }
 
+    pub fn bytes(&self) -> usize {
+        let buckets: usize = self.shards.iter().map(|shard| shard.lock().capacity()).sum();
+        buckets * size_of::<(usize, Vec<()>)>()
+            + self.len() * (size_of::<MonitorEntry>() + 3 * size_of::<usize>())
+    }
+
     /// Only while the world is stopped. A monitor whose owner vanishes stays locked, as a mutex would.
     pub fn hold_for_fork(&self) -> impl FnOnce(&Child) {
         let mut held = Vec::new();
@@ -70,6 +80,9 @@ impl Monitors {
         if entries.is_empty() {
             shard.remove(&entry.identity);
         }
+        if shard.capacity() > 8 * shard.len() + KEPT {
+            shard.shrink_to_fit();
+        }
         self.len.fetch_sub(1, Ordering::Relaxed);
     }
 
@@ -83,7 +96,7 @@ impl Monitors {
     ) -> (Arc<MonitorEntry>, bool) {
         let identity = object.identity();
         let mut shard = self.shard(identity).lock();
-        let entries = shard.entry(identity).or_default();
+        let entries = shard.entry(identity).or_insert_with(|| Vec::with_capacity(1));
         if let Some(entry) = entries.iter().find(|entry| entry.object.slot().load() == regions.encode(object))
         {
             return (Arc::clone(entry), false);

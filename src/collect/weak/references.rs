@@ -15,7 +15,7 @@
 use super::WeakTables;
 use super::aftermath::{Aftermath, Finalization};
 use super::ephemerons::{Waiter, WaitingEphemerons};
-use super::watches::{Place, Timing, Watch, WatchKind};
+use super::watches::{MEMBER_WORK, Place, Timing, Watch, WatchKind};
 use crate::collect::roots::Roots;
 use crate::collect::trace::ReferenceStage;
 use crate::object::{ObjectRef, ReferenceObject, Slot, Special};
@@ -26,6 +26,8 @@ use crate::threads::{Crew, Worker};
 
 /// The work of one entry, in objects marked.
 const ENTRY_WORK: usize = 2;
+/// The work of unlinking one from its map.
+const UNLINK_WORK: usize = 8;
 
 /// A collection's view of which objects are alive.
 pub(crate) trait Liveness {
@@ -39,6 +41,9 @@ pub(crate) trait Liveness {
     fn reach(&mut self, object: ObjectRef);
 
     fn discovered(&mut self) -> &mut Discovered;
+
+    /// The bytes of all that this tracer has reached.
+    fn traced_bytes(&self) -> usize;
 }
 
 /// What one tracer has met.
@@ -87,6 +92,8 @@ pub(crate) struct References {
     places: Vec<Place>,
     /// Those that the stage has yet to look at.
     unvisited: Vec<Place>,
+    /// The watches that are left of the last of those, if a slice stopped within it.
+    watches_left: Option<usize>,
     references: Vec<RememberedSlot>,
     phantoms: Vec<RememberedSlot>,
     ephemerons: Vec<RememberedSlot>,
@@ -97,7 +104,9 @@ pub(crate) struct References {
     unreached_finalizers: Vec<Finalization>,
     /// To run once the collection has ended.
     finalizations: Vec<Finalization>,
-    /// Cleared references, for the caller to link into their queues once stores are safe.
+    /// The bytes that were traced before `Revive`, and after that stage the bytes that it added.
+    revived: usize,
+    /// Cleared references, for the caller to link into their queues or unlink from their maps once stores are safe.
     pub to_enqueue: Vec<ObjectRef>,
     pub stats: ReferenceStats,
     steps: usize,
@@ -155,14 +164,18 @@ impl References {
         }
     }
 
-    /// Moves on, when no work is left anywhere. False after the last stage.
-    pub fn advance(&mut self, weak: &WeakTables) -> bool {
+    /// Moves on, when no work is left anywhere. False after the last stage. `traced` bytes have been reached so far.
+    pub fn advance(&mut self, weak: &WeakTables, traced: usize) -> bool {
         let Some(&next) = ReferenceStage::ALL.get(self.stage as usize + 1) else { return false };
         self.stage = next;
         if next.is_clearing() {
             self.unvisited = weak.watches.occupied(self.timing(), &self.places);
         }
+        if next == ReferenceStage::Revive {
+            self.revived = traced;
+        }
         if next == ReferenceStage::ClearLate {
+            self.revived = traced.saturating_sub(self.revived);
             self.references.append(&mut self.phantoms);
             self.stats.monitor_reference_candidates = weak.monitors.len() as u64;
         }
@@ -182,9 +195,10 @@ impl References {
         budget: usize,
     ) -> usize {
         let regions = roots.regions;
-        let mut done = 0;
-        while done < budget && self.has_work() {
-            done += ENTRY_WORK;
+        // Beside a step for each entry.
+        let (mut steps, mut extra) = (0, 0);
+        while ENTRY_WORK * steps + extra < budget && self.has_work() {
+            steps += 1;
             if !self.stage.is_clearing() {
                 self.trace_one(roots, live);
             } else if let Some(entry) = self.references.pop() {
@@ -198,17 +212,28 @@ impl References {
                     ephemeron.referent().store(0);
                     ephemeron.value().store(0);
                     self.stats.ephemeron_stats.cleared += 1;
-                    done += ENTRY_WORK;
+                    steps += 1;
+                    if ephemeron.queue().load() != 0 {
+                        self.to_enqueue.push(ephemeron.object());
+                        extra += UNLINK_WORK;
+                    }
                 });
-            } else if let Some(place) = self.unvisited.pop() {
-                let visited = weak.watches.refile(regions, self.timing(), place, |watch| {
+            } else if let Some(&place) = self.unvisited.last() {
+                let (timing, left) = (self.timing(), self.watches_left.unwrap_or(usize::MAX));
+                let (work, left) = weak.watches.refile(regions, (timing, place), left, budget, |watch| {
+                    steps += 1;
                     self.decide_watch(weak, roots, live, watch)
                 });
-                done += ENTRY_WORK * visited;
+                extra += work;
+                self.watches_left = (left != 0).then_some(left);
+                if left == 0 && self.unvisited.pop().is_some() && timing == Timing::Early {
+                    let members = weak.watches.follow_members(regions, place, |object| live.survivor(object));
+                    (steps, extra) = (steps + members, extra + MEMBER_WORK * members);
+                }
             }
         }
-        self.steps += done / ENTRY_WORK;
-        done
+        self.steps += steps;
+        ENTRY_WORK * steps + extra
     }
 
     fn trace_one(&mut self, roots: &Roots, live: &mut impl Liveness) {
@@ -301,7 +326,7 @@ impl References {
                 stats.monitor_reference_cleared += 1;
                 weak.monitors.remove(&monitor);
             }
-            (None, WatchKind::Synchronizer | WatchKind::Drop) => {}
+            (None, WatchKind::Synchronizer) => {}
         }
         None
     }
@@ -319,12 +344,14 @@ impl References {
             crew.drain();
             // Relaxed: the gang's lock publishes it.
             watching.store(true, Ordering::Relaxed);
+            let mut traced = 0;
             crew.for_each(|worker| {
+                traced += worker.traced_bytes();
                 worker.discovered().watching = true;
                 self.absorb(worker.discovered());
             });
             while !self.has_work() {
-                if !self.advance(weak) {
+                if !self.advance(weak, traced) {
                     return;
                 }
             }
@@ -333,7 +360,7 @@ impl References {
     }
 
     pub fn finish(self) -> Aftermath {
-        let Self { stats, steps, to_enqueue, finalizations, .. } = self;
-        Aftermath { stats, steps, to_enqueue, finalizations, ..Aftermath::default() }
+        let Self { stats, steps, to_enqueue, finalizations, revived, .. } = self;
+        Aftermath { stats, steps, to_enqueue, finalizations, revived, ..Aftermath::default() }
     }
 }
