@@ -51,6 +51,10 @@ const PLANNED: f64 = 0.45;
 /// The work that a byte of allocation pays toward sweeping and other short chores. Sweeping takes a unit for each
 /// 2 KiB, so a sweep ends while a 200th of the heap is allocated.
 const CHORE_RATE: f64 = 0.1;
+/// The nanoseconds of a unit of work on roots and watches, and the share of a planned pause that it may take. Its time
+/// cannot be told apart from that of the roots which every pause reads, so it is not measured.
+const HANDLE_COST: f64 = 20.0;
+const HANDLE_SHARE: f64 = 0.5;
 
 /// Bytes of an array that may be born young, for each nanosecond of the pause target. Reading a slot takes about two,
 /// so a scavenge that reaches such an array spends a quarter of the target on it.
@@ -62,6 +66,8 @@ pub(crate) struct Allowance {
     /// Bytes to allocate, and the work to log, before the next scavenge.
     pub nursery: usize,
     pub log: usize,
+    /// The work of new roots and watches, and of changed parts of stacks, that brings it on as well.
+    pub handles: usize,
     /// The largest TLH.
     pub tlh: usize,
     /// The largest object with slots that is born young.
@@ -140,6 +146,7 @@ impl Policy {
         Allowance {
             nursery,
             log,
+            handles: (HANDLE_SHARE * PLANNED * self.pause_target() / HANDLE_COST) as usize,
             tlh: self.tlh_size(nursery),
             largest_young: (self.pause_target() * YOUNG_ARRAY_RATE) as usize,
             placement: self.plan_placement(heap, nursery),

@@ -41,6 +41,13 @@ pub(crate) struct Marked {
     pub time: Duration,
 }
 
+impl Marked {
+    /// Without `bytes` that have turned out to be garbage.
+    pub fn less(self, bytes: usize) -> Self {
+        Self { bytes: self.bytes.saturating_sub(bytes), ..self }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) enum Cycle {
     #[default]

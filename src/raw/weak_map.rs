@@ -84,6 +84,7 @@ impl RawMutator {
                 if let (Some(entry), None) = (new.map(|new| ReferenceObject::new(new)), need) {
                     entry.number().store(self.identity_hash(key) as usize, Ordering::Relaxed);
                     table.insert(entry);
+                    self.inside().handles().count_work(MapTable::ENTRY_WORK);
                     return Ok(None);
                 }
                 drop(table);

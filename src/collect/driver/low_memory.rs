@@ -88,14 +88,16 @@ pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
     let fulls = gc.pacing.last_resorts.load(Ordering::Relaxed);
     // Objects that wait for their finalizers are garbage only afterwards.
     finalizer::catch_up(inside);
-    let finished = gc.weak.clean_up.finished();
+    let cleared = || gc.diagnostics.history.totals().references.ephemeron_stats.cleared;
+    let (finished, cleared_before) = (gc.weak.clean_up.finished(), cleared());
     // If the last full collection was fruitless, nothing less will do.
     let fruitless = || gc.pacing.policy.lock().fruitless();
     if fruitless() != 0 || !reclaim(inside, failed, has_room) {
         while gc.pacing.last_resorts.load(Ordering::Relaxed) == fulls && !full(inside, Cause::LowMemory, true)
         {
         }
-        if !has_room(true) && gc.weak.clean_up.queued() > finished {
+        // That goes for those that were just found too, and for the entries that weak maps have just lost.
+        if !has_room(true) && (gc.weak.clean_up.queued() > finished || cleared() != cleared_before) {
             finalizer::catch_up(inside);
             collect(inside, CollectionKind::Full, Cause::LowMemory);
         }
@@ -149,7 +151,9 @@ pub(super) struct Room {
 fn was_overtaken(inside: Inside<'_>, size: usize) -> bool {
     let (gc, own) = (inside.gc, inside.thread.with_local(|local| local.allocated));
     let (Room { free, clock }, region) = (*gc.pacing.room.lock(), gc.settings.region_size);
-    let others = (gc.pacing.meters.clock().saturating_sub(clock) as usize).saturating_sub(own);
+    // What they have reserved is not on the clock, and what they have dropped may be free again.
+    let taken = gc.pacing.meters.clock().saturating_sub(clock) as usize;
+    let others = taken.max(free.saturating_sub(gc.space.memory.free())).saturating_sub(own);
     let spare = free.checked_sub(own + size.next_multiple_of(region));
     spare.is_some_and(|spare| others >= (spare / 2).max(region))
 }

@@ -56,7 +56,7 @@ impl Collector {
             pacing.meters.set_largest_young(allowance.largest_young);
             pacing.meters.set_placement(allowance.placement);
             pacing.debt.set_rate(allowance.assist_rate);
-            remembered.log.set_limits(allowance.log, allowance.queue_bytes);
+            remembered.log.set_limits(allowance.log, allowance.handles, allowance.queue_bytes);
             mark.overflow.set_limit(allowance.queue_bytes);
             mark.set_soft_cutoff(allowance.soft_cutoff);
             space.nursery.set_spare(allowance.copy_reserve);

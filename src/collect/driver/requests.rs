@@ -27,10 +27,9 @@ pub(super) fn close_mark(inside: Inside<'_>) -> bool {
         let aftermath = gc.marking().close(&mut pause.record, budget, &|cleared| enqueue(inside, cleared));
         pause.record.stats.overran = aftermath.is_none();
         if let Some(aftermath) = aftermath {
+            let marked = gc.mark.marked().less(aftermath.unlinked);
             pause.deliver(aftermath);
-            gc.ask(|policy, heap| {
-                policy.after_mark(heap, gc.mark.marked(), gc.pacing.external.outstanding())
-            });
+            gc.ask(|policy, heap| policy.after_mark(heap, marked, gc.pacing.external.outstanding()));
         }
     })
 }
@@ -67,7 +66,8 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
         keeps_holes: placement.packs_large,
     };
     let Compacted { marked, aftermath } = collect_full(gc.marking(), &mut pause.record, &full);
-    let kept = aftermath.stats.soft_reference_stats.candidates + aftermath.stats.unfinalized_enqueued;
+    let marked = marked.less(aftermath.unlinked);
+    let kept = aftermath.stats.soft_reference_stats.candidates + aftermath.stats.unfinalized_enqueued + aftermath.unlinked as u64;
     pause.deliver(aftermath);
     let (external, thorough) =
         (gc.pacing.external.outstanding(), (last_resort || kept == 0) && clearing == 0);

@@ -31,7 +31,7 @@ impl Handles<'_> {
         let cell = self.roots.cell(object, pins);
         let count = self.barrier.thread.with_local(|local| local.roots.add_cell(&cell));
         if count.is_some_and(|count| count.is_multiple_of(BATCH)) {
-            self.barrier.lengthen_log(ROOT_WORK * BATCH);
+            self.count_work(ROOT_WORK * BATCH);
             self.roots.prune(CHECKS_PER_ROOT * BATCH);
         }
         cell
@@ -100,8 +100,8 @@ impl Handles<'_> {
             unsafe { cell.change(parts, &mut local.roots.parts) };
             local.roots.parts.len() - before
         });
-        // A part is read twice before it settles.
-        self.barrier.log_bulk(2 * listed * (slots + PART_OVERHEAD));
+        // A slot is read three times before its part settles, and then copied.
+        self.count_work(listed * (slots + PART_OVERHEAD));
     }
 
     /// Roots an object that never moves, under its address.
@@ -146,14 +146,14 @@ impl Handles<'_> {
         self.count_work(if place == Place::Nursery { work } else { 0 });
     }
 
-    /// Counts work for the next scavenge, a batch at a time.
+    /// Counts work on roots and watches for the next scavenge, a batch at a time.
     #[inline(always)]
-    fn count_work(self, work: usize) {
+    pub fn count_work(self, work: usize) {
         let batch = self.barrier.thread.with_local(|local| {
-            local.watch_work += work;
-            (local.watch_work >= BATCH).then(|| std::mem::take(&mut local.watch_work))
+            local.handle_work += work;
+            (local.handle_work >= BATCH).then(|| std::mem::take(&mut local.handle_work))
         });
-        batch.inspect(|&work| self.barrier.lengthen_log(work));
+        batch.inspect(|&work| self.barrier.lengthen_log(self.barrier.log.weigh_handles(work)));
     }
 
     /// Has a safepoint soon wait for clean-up, if that is behind.

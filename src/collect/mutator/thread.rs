@@ -33,8 +33,8 @@ pub(crate) struct Local {
     pub snapshot: Vec<ObjectRef>,
     pub roots: RootBuffer,
     pub watched: WatchList,
-    /// The work of those that the log's length does not count yet.
-    pub watch_work: usize,
+    /// The work of roots and watches that the log's length does not count yet.
+    pub handle_work: usize,
     /// Objects that will need cleaning up, which it has made while clean-up was behind and has not yet waited for.
     pub unpaced: usize,
     /// What the registers and the native stack held when the thread last stopped. A copy, since a blocked thread goes on using its stack.

@@ -65,6 +65,8 @@ fn parent(bucket: usize) -> usize {
 impl<'a> MapTable<'a> {
     /// A map's fields, of which the first two are slots. Zero is an empty map.
     pub const FIELD_BYTES: usize = 5 * WORD;
+    /// The work that a new entry is for a scavenge, which decides on it and unlinks it with one worker.
+    pub const ENTRY_WORK: usize = 6;
 
     /// # Safety
     /// `map` is a valid weak map of the barrier's heap.

@@ -79,6 +79,8 @@ pub(crate) struct BarrierLog {
     length: AtomicUsize,
     /// The length that asks for a scavenge.
     limit: AtomicUsize,
+    /// The work of roots and watches that does so. Promotion in place makes the slots cheaper, but not those.
+    handle_limit: AtomicUsize,
     /// The most slots that one list holds, which bounds its memory when no safepoint comes.
     capacity: AtomicUsize,
     /// Some disarmed slots are on no list.
@@ -92,8 +94,9 @@ impl BarrierLog {
         self.length.load(Ordering::Relaxed) >= self.limit.load(Ordering::Relaxed)
     }
 
-    /// `entries` of work ask for a scavenge, and a list is dropped when it is twice `bytes`.
-    pub fn set_limits(&self, entries: usize, bytes: usize) {
+    /// `entries` of work ask for a scavenge, or `handles` of that kind, and a list is dropped when it is twice `bytes`.
+    pub fn set_limits(&self, entries: usize, handles: usize, bytes: usize) {
+        self.handle_limit.store(handles.max(BATCH), Ordering::Relaxed);
         self.limit.store(entries.min(bytes / WORD).max(BATCH), Ordering::Relaxed);
         self.capacity.store(2 * bytes / WORD, Ordering::Relaxed);
     }
@@ -106,6 +109,12 @@ impl BarrierLog {
     pub fn lengthen(&self, entries: usize) -> bool {
         self.length.fetch_add(entries, Ordering::Relaxed);
         self.is_long()
+    }
+
+    /// What this much work of roots and watches counts for.
+    pub fn weigh_handles(&self, work: usize) -> usize {
+        let limits = [&self.limit, &self.handle_limit].map(|limit| limit.load(Ordering::Relaxed));
+        self.weigh_run(work.saturating_mul(limits[0]).div_ceil(limits[1]))
     }
 
     /// What a run of slots with this much work counts for. A scavenge at once would be no shorter for one long run,

@@ -26,6 +26,8 @@ pub(crate) struct Aftermath {
     pub finalizations: Vec<Finalization>,
     /// Bytes of the objects that only those keep alive.
     pub revived: usize,
+    /// Bytes of the entries that leave their maps. They were reached, and are garbage all the same.
+    pub unlinked: usize,
     pub drops: PendingDrops,
 }
 

@@ -8,6 +8,9 @@
 //! | `Revive` | trace from those, ephemerons included |
 //! | `ClearLate` | clear phantom references and what only `Revive` reached; drop dead monitors and synchronizers |
 //!
+//! The ephemerons whose keys are not reached are first gone over again, which takes no memory, and usually shows
+//! that they are dead. Only those that outlast a few such rounds wait in a table, which keeps a chain linear.
+//!
 //! A stage ends when neither it nor any tracer has work. All four collections run this one machine. A pause
 //! runs it to the end. A global mark runs it in slices and changes stage only in pauses, so that a mutator
 //! can tell from the stage and a mark bit whether a reference is as good as cleared.
@@ -28,6 +31,8 @@ use crate::threads::{Crew, Worker};
 const ENTRY_WORK: usize = 2;
 /// The work of unlinking one from its map.
 const UNLINK_WORK: usize = 8;
+/// One round traces the values of the live keys, and the next finds whether that has reached more keys.
+const ROUNDS: u32 = 2;
 
 /// A collection's view of which objects are alive.
 pub(crate) trait Liveness {
@@ -97,6 +102,10 @@ pub(crate) struct References {
     references: Vec<RememberedSlot>,
     phantoms: Vec<RememberedSlot>,
     ephemerons: Vec<RememberedSlot>,
+    /// Those whose keys this round has not found reached, the stage's earlier rounds, and the bytes traced before it.
+    undecided: Vec<RememberedSlot>,
+    rounds: u32,
+    traced: usize,
     waiting: WaitingEphemerons,
     /// Ephemerons whose keys and values have been reached, and whose slots have yet to be updated.
     woken: Vec<ReferenceObject>,
@@ -106,6 +115,8 @@ pub(crate) struct References {
     finalizations: Vec<Finalization>,
     /// The bytes that were traced before `Revive`, and after that stage the bytes that it added.
     revived: usize,
+    /// The bytes of the entries that leave their maps.
+    unlinked: usize,
     /// Cleared references, for the caller to link into their queues or unlink from their maps once stores are safe.
     pub to_enqueue: Vec<ObjectRef>,
     pub stats: ReferenceStats,
@@ -158,16 +169,22 @@ impl References {
             ReferenceStage::Clear | ReferenceStage::ClearLate => {
                 !(self.references.is_empty()
                     && self.woken.is_empty()
+                    && self.undecided.is_empty()
                     && self.waiting.is_empty()
                     && self.unvisited.is_empty())
             }
         }
     }
 
-    /// Moves on, when no work is left anywhere. False after the last stage. `traced` bytes have been reached so far.
+    /// Starts another round or the next stage, when no work is left anywhere. False after the last stage. `traced` bytes have been reached so far.
     pub fn advance(&mut self, weak: &WeakTables, traced: usize) -> bool {
+        if std::mem::replace(&mut self.traced, traced) != traced && !self.undecided.is_empty() {
+            self.ephemerons = std::mem::take(&mut self.undecided);
+            self.rounds += 1;
+            return true;
+        }
         let Some(&next) = ReferenceStage::ALL.get(self.stage as usize + 1) else { return false };
-        self.stage = next;
+        (self.stage, self.rounds) = (next, 0);
         if next.is_clearing() {
             self.unvisited = weak.watches.occupied(self.timing(), &self.places);
         }
@@ -207,17 +224,14 @@ impl References {
             } else if let Some(ephemeron) = self.woken.pop() {
                 self.woken.iter().nth_back(16).inspect(|later| later.referent().address().prefetch());
                 keep_both(live, ephemeron);
+            } else if let Some(entry) = self.undecided.pop() {
+                extra += reference_at(regions, entry).map_or(0, |ephemeron| self.clear_ephemeron(ephemeron));
             } else if !self.waiting.is_empty() {
-                self.waiting.take_some(|Waiter { ephemeron, .. }| {
-                    ephemeron.referent().store(0);
-                    ephemeron.value().store(0);
-                    self.stats.ephemeron_stats.cleared += 1;
-                    steps += 1;
-                    if ephemeron.queue().load() != 0 {
-                        self.to_enqueue.push(ephemeron.object());
-                        extra += UNLINK_WORK;
-                    }
+                let mut waiting = std::mem::take(&mut self.waiting);
+                waiting.take_some(|Waiter { ephemeron, .. }| {
+                    (steps, extra) = (steps + 1, extra + self.clear_ephemeron(ephemeron));
                 });
+                self.waiting = waiting;
             } else if let Some(&place) = self.unvisited.last() {
                 let (timing, left) = (self.timing(), self.watches_left.unwrap_or(usize::MAX));
                 let (work, left) = weak.watches.refile(regions, (timing, place), left, budget, |watch| {
@@ -250,6 +264,7 @@ impl References {
                 |slot: Slot| regions.decode(slot.load()).filter(|&object| live.survivor(object).is_none());
             // A value that a mutator stores later is alive by the snapshot.
             match unreached(ephemeron.referent()) {
+                Some(_) if self.rounds < ROUNDS => self.undecided.push(entry),
                 Some(key) => self.waiting.insert(
                     regions,
                     key,
@@ -262,6 +277,19 @@ impl References {
             live.keep(None, finalization.root.slot());
             self.finalizations.push(finalization);
         }
+    }
+
+    /// Returns the work that this adds.
+    fn clear_ephemeron(&mut self, ephemeron: ReferenceObject) -> usize {
+        ephemeron.referent().store(0);
+        ephemeron.value().store(0);
+        self.stats.ephemeron_stats.cleared += 1;
+        if ephemeron.queue().load() == 0 {
+            return 0;
+        }
+        self.to_enqueue.push(ephemeron.object());
+        self.unlinked += ephemeron.object().size();
+        UNLINK_WORK
     }
 
     /// Updates or clears one weak, soft or phantom reference.
@@ -360,7 +388,7 @@ impl References {
     }
 
     pub fn finish(self) -> Aftermath {
-        let Self { stats, steps, to_enqueue, finalizations, revived, .. } = self;
-        Aftermath { stats, steps, to_enqueue, finalizations, revived, ..Aftermath::default() }
+        let Self { stats, steps, to_enqueue, finalizations, revived, unlinked, .. } = self;
+        Aftermath { stats, steps, to_enqueue, finalizations, revived, unlinked, ..Aftermath::default() }
     }
 }
