@@ -155,6 +155,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             _ => quote!(.with_variant(#part)),
         }
     });
+    let field_types = fields().map(|(_, ty)| ty);
     let trace_arms = shapes.iter().map(|shape| {
         let (pattern, bindings) = (shape.build(&name, |binding| quote!(ref #binding)), shape.bindings());
         let types = shape.fields.iter().map(|(_, ty)| ty);
@@ -206,6 +207,7 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             unsafe impl #trace_impl #gc::Trace for #name #arguments #bounds {
                 type Init<'m> = #init_name #init_arguments;
                 const SLOTS: #gc::__private::Slots = #gc::__private::Slots::NONE #(#slots)*;
+                const ONLY_FREES: bool = true #(&& <#field_types as #gc::Trace>::ONLY_FREES)*;
                 #finalizer
 
                 #[inline]

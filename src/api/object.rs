@@ -57,6 +57,7 @@ pub(super) const fn describe<O: ?Sized + 'static, T: Trace>(array: bool) -> Type
         false => TypeDescriptor::new(name, size_of::<T>(), 0, slot_map::<T>(), SlotMap::new(0, None)),
     };
     descriptor.drop = if needs_drop::<T>() { Some(drop::<T>) } else { None };
+    descriptor.only_frees = T::ONLY_FREES && !array;
     descriptor.named = if T::SLOTS.is_none() { None } else { Some(named::<T>) };
     descriptor.type_id = Some(TypeId::of::<O>());
     descriptor

@@ -42,12 +42,14 @@ impl<T> Deref for Plain<T> {
     }
 }
 
+/// A type that `frees` its contents does nothing else when it is dropped.
 macro_rules! plain {
-    ($([$($parameters:tt)*] $type:ty),* $(,)?) => {$(
+    ($([$($parameters:tt)*] $type:ty $(: frees $contents:ty)?),* $(,)?) => {$(
         // SAFETY: a `Gc` or a `Field` within it would make it neither `Send` nor `Sync`.
         unsafe impl<$($parameters)*> Trace for $type where Self: Send + Sync + 'static {
             type Init<'m> = Self;
             const SLOTS: Slots = Slots::NONE;
+            $(const ONLY_FREES: bool = !std::mem::needs_drop::<$contents>();)?
 
             #[inline(always)]
             fn trace(&self, _: &mut Tracer<'_>) {}
@@ -89,18 +91,18 @@ plain! {
     [T] Plain<T>,
     [T] Alias<T>,
     [] (),
-    [] String,
+    [] String: frees u8,
     [] std::fs::File,
-    [] std::path::PathBuf,
+    [] std::path::PathBuf: frees u8,
     [] std::time::Duration,
     [] std::time::Instant,
     [] ExternalMemory,
     [T: ?Sized] &'static T,
     [T: ?Sized] std::marker::PhantomData<T>,
-    [T: ?Sized] Box<T>,
+    [T: ?Sized] Box<T>: frees T,
     [T: ?Sized] Arc<T>,
-    [T] Vec<T>,
-    [T] VecDeque<T>,
+    [T] Vec<T>: frees T,
+    [T] VecDeque<T>: frees T,
     [T] BTreeSet<T>,
     [K, V] BTreeMap<K, V>,
     [T, S] HashSet<T, S>,

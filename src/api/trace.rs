@@ -70,6 +70,10 @@ pub unsafe trait Trace: Sized + 'static {
     #[doc(hidden)]
     const SLOTS: Slots;
 
+    /// Dropping it at most frees a few blocks of memory, and runs no code of the embedder's. So any thread may.
+    #[doc(hidden)]
+    const ONLY_FREES: bool = !std::mem::needs_drop::<Self>();
+
     #[doc(hidden)]
     const FINALIZER: Option<fn(&mut Mutator, Local<'_, Self>)> = None;
 
@@ -166,6 +170,7 @@ impl Slots {
 unsafe impl<T: Trace> Trace for Option<T> {
     type Init<'m> = Option<T::Init<'m>>;
     const SLOTS: Slots = Slots::NONE.with_variant(T::SLOTS);
+    const ONLY_FREES: bool = T::ONLY_FREES;
 
     fn trace(&self, tracer: &mut Tracer<'_>) {
         self.iter().for_each(|value| value.trace(tracer));
@@ -247,6 +252,7 @@ macro_rules! tuple {
         unsafe impl<$($part: Trace),*> Trace for ($($part,)*) {
             type Init<'m> = ($($part::Init<'m>,)*);
             const SLOTS: Slots = Slots::NONE$(.with($part::SLOTS, std::mem::offset_of!(Self, $index)))*;
+            const ONLY_FREES: bool = $($part::ONLY_FREES)&&*;
 
             fn trace(&self, tracer: &mut Tracer<'_>) {
                 $(self.$index.trace(tracer);)*

@@ -1,6 +1,8 @@
 //! Tables that lose their entries as objects die.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
 
 use super::field::typed;
 use super::object::{builtin, object_of, sealed};
@@ -83,7 +85,9 @@ impl<K: ?Sized, V: ?Sized> WeakMap<K, V> {
 /// Gives equal strings one object, for as long as something else keeps that alive.
 ///
 /// It lives outside the heap, and any number of threads may share it. It serves one heap: using it with
-/// another may panic.
+/// another panics. Each string takes under 40 bytes of it, and it shrinks as they die.
+///
+/// Its hash is seeded at random, but is not cryptographic. For a stronger one, use a [`RawInternTable`].
 ///
 /// ```
 /// # use coppice_gc::{Gc, InternTable};

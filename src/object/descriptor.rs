@@ -116,6 +116,8 @@ pub struct TypeDescriptor {
     /// It is a header, a length, and elements that are each one slot.
     pub(crate) slot_array: bool,
     pub(crate) special: Special,
+    /// `drop` is short, and runs no code of the embedder's.
+    pub(crate) only_frees: bool,
     pub(crate) fields: SlotMap,
     pub(crate) elements: SlotMap,
     pub(crate) drop: Option<DropFn>,
@@ -152,6 +154,7 @@ impl TypeDescriptor {
             irregular,
             slot_array: false,
             special,
+            only_frees: false,
             fields,
             elements,
             drop,

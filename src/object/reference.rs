@@ -160,8 +160,9 @@ impl ObjectRef {
         Span::new(self.address(), self.size())
     }
 
-    /// The address at which the object was first hashed, which identifies it for life.
-    pub(crate) fn identity(self) -> usize {
+    /// A number that the object keeps for life. `in_place` makes it of the address at which it is first hashed.
+    #[inline]
+    pub(crate) fn identity(self, in_place: impl FnOnce() -> usize) -> usize {
         let header = self.header();
         if header.stores_hash() {
             // SAFETY: the last word is the one that `append_hash` wrote.
@@ -170,16 +171,16 @@ impl ObjectRef {
         if !header.is_hashed() {
             Header::set_hashed(self.header_word());
         }
-        self.to_word()
+        in_place()
     }
 
-    /// Gives this fresh copy, of `size` bytes so far, the identity that it had at `from`.
+    /// Gives this fresh copy, of `size` bytes so far, the `identity` of its original.
     ///
     /// # Safety
     /// The caller owns the copy and the word after it.
-    pub(crate) unsafe fn append_hash(self, size: usize, from: Address) {
+    pub(crate) unsafe fn append_hash(self, size: usize, identity: usize) {
         // SAFETY: the caller owns that word.
-        unsafe { (self.address() + size).as_ptr::<Address>().write(from) };
+        unsafe { (self.address() + size).as_ptr::<usize>().write(identity) };
         self.set_header(self.header().with_stored_hash());
     }
 }

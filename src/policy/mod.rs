@@ -126,6 +126,11 @@ impl Policy {
         (planned - self.costs.roots.nanos()).max(planned / 2.0)
     }
 
+    /// The work on roots and watches that a pause has time for.
+    fn handle_capacity(&self) -> usize {
+        (HANDLE_SHARE * PLANNED * self.pause_target() / HANDLE_COST) as usize
+    }
+
     /// How long a pause may go on with work that it can leave to slices.
     pub fn pause_budget(&self) -> Duration {
         self.settings.pause_target.mul_f64(PLANNED)
@@ -146,7 +151,7 @@ impl Policy {
         Allowance {
             nursery,
             log,
-            handles: (HANDLE_SHARE * PLANNED * self.pause_target() / HANDLE_COST) as usize,
+            handles: self.handle_capacity(),
             tlh: self.tlh_size(nursery),
             largest_young: (self.pause_target() * YOUNG_ARRAY_RATE) as usize,
             placement: self.plan_placement(heap, nursery),
@@ -162,6 +167,7 @@ impl Policy {
         self.costs.roots.observe(scavenged.root_time);
         self.costs.rearm.observe(scavenged.young.logged, scavenged.rearm_time);
         self.nursery.observe_threads(scavenged.threads, self.settings.cores);
+        self.tenuring.is_crowded = 2 * scavenged.young_handles > self.handle_capacity();
         self.sizing.after_scavenge(scavenged);
         self.pacer.after_scavenge(scavenged);
         self.timer.after_scavenge(scavenged);

@@ -151,6 +151,8 @@ pub(crate) struct Scavenged {
     pub tenured: usize,
     pub immobile: usize,
     pub buffered: usize,
+    /// The work of the roots and watches whose objects are still young.
+    pub young_handles: usize,
     /// The largest object allocated since then, if it was a large one.
     pub largest: usize,
     /// Threads that have allocated since then, and those that were running as it began.

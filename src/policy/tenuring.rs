@@ -30,6 +30,8 @@ pub(super) struct Tenuring {
     pub persistence: f64,
     /// Scavenges that will still tenure at once.
     eager: u8,
+    /// The survivors have so many roots and watches that none may stay young for a third pause.
+    pub is_crowded: bool,
 }
 
 impl Default for Tenuring {
@@ -43,13 +45,21 @@ impl Default for Tenuring {
             flipped: 0,
             persistence: 0.5,
             eager: 0,
+            is_crowded: false,
         }
     }
 }
 
 impl Policy {
     pub fn tenure_age(&self) -> u8 {
-        self.settings.tenure_age.unwrap_or(if self.tenuring.eager > 0 { 0 } else { self.tenuring.age })
+        let Tenuring { eager, is_crowded, age, .. } = self.tenuring;
+        self.settings.tenure_age.unwrap_or(if eager > 0 {
+            0
+        } else if is_crowded {
+            1
+        } else {
+            age
+        })
     }
 
     /// Both semi-spaces.

@@ -256,7 +256,7 @@ impl RawMutator {
     #[inline]
     pub unsafe fn identity_hash(&self, object: ObjectRef) -> u64 {
         // Addresses differ only in their middle bits. The product spreads those up, and the shift back down.
-        let spread = (object.identity() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let spread = (self.0.thread.regions.identity(object) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         spread ^ spread >> 32
     }
 

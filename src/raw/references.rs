@@ -248,7 +248,7 @@ impl RawMutator {
 
     /// Makes a weak root.
     pub unsafe fn weak_root(&self, object: ObjectRef) -> RawWeakRoot {
-        let cell = self.inside().gc.roots.cell(object, false);
+        let cell = self.inside().gc.roots.cell(object);
         self.inside().handles().watch(object, WatchKind::WeakRoot(Arc::clone(&cell)));
         RawWeakRoot(cell)
     }

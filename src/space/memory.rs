@@ -200,6 +200,18 @@ impl Memory {
         Some(region)
     }
 
+    /// Gives two more free regions their pages, if under `spare` bytes of them have any. A first touch can take longer
+    /// than a whole pause should, so the room for the next copy is made ready between pauses.
+    pub fn warm_up(&self, spare: usize) {
+        let (size, most) = (self.regions.size(), self.retained.load(Ordering::Relaxed));
+        let cold = || self.pool.lock().take_to_warm(spare / size, most / size);
+        for span in (0..2).map_while(|_| self.make_usable(self.regions.span(cold()?))) {
+            // SAFETY: the region is ours, and holds no object.
+            unsafe { self.heap.touch(span.start.0..span.end.0) };
+            self.pool.lock().give_back(self.regions.index_of(span.start));
+        }
+    }
+
     /// Takes adjacent regions for `bytes`. Their state stays free until they hold an object.
     pub fn take_run(&self, bytes: usize) -> Option<Span> {
         fault!(Commit, return None);
@@ -274,6 +286,7 @@ impl Memory {
             self.regions.set_state(region, State::FREE);
             self.regions.info(region).set_usage(Usage::Movable);
             self.regions.info(region).set_packed(false);
+            self.regions.info(region).count_use();
             pool.give_back(region);
         }
     }

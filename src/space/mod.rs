@@ -34,7 +34,7 @@ pub(crate) use tlh::Tlh;
 pub(crate) use transitions::Valid;
 
 use crate::config::Settings;
-use crate::object::{ObjectRef, Span, Tagging};
+use crate::object::{Address, ObjectRef, STREAM_AHEAD, Span, Tagging, WORD};
 
 /// The free bytes of an old region.
 pub(crate) struct Holes {
@@ -68,11 +68,19 @@ impl Space {
     /// The valid objects that start in a young or old region, without fillers. TLHs must have been retired, and no
     /// object may be forwarded.
     pub fn objects_in(&self, region: RegionIndex) -> impl Iterator<Item = ObjectRef> + use<> {
+        self.objects_from(region, self.memory.regions.own_span(region).start)
+    }
+
+    /// The same from `start` on, which is not inside an object.
+    pub fn objects_from(
+        &self,
+        region: RegionIndex,
+        start: Address,
+    ) -> impl Iterator<Item = ObjectRef> + use<> {
         let (regions, marks) = (self.memory.regions, self.memory.finished_marks());
-        let (state, mut rest) = (regions.state(region), regions.own_span(region));
-        if state.any(State::LARGE) {
-            rest = Span::new(rest.start, crate::object::WORD);
-        }
+        let (state, span) = (regions.state(region), regions.span(region));
+        let mut rest =
+            Span { start, end: if state.any(State::LARGE) { span.start + WORD } else { span.end } };
         let objects = std::iter::from_fn(move || {
             if state.any(State::OLD) && rest.start < rest.end && !marks.get(rest.start) {
                 rest.start = marks.find(rest, true);
@@ -80,6 +88,7 @@ impl Space {
             (rest.start < rest.end).then(|| {
                 // SAFETY: objects tile a young region, and each marked run of an old one.
                 let object = unsafe { ObjectRef::at(rest.start) };
+                (rest.start + STREAM_AHEAD).prefetch();
                 rest.start += object.size();
                 object
             })
@@ -151,6 +160,6 @@ impl Space {
     /// A stand-in for an object at a word of the heap, for structures that only keep addresses.
     pub fn dummy(&self, word: usize) -> ObjectRef {
         // SAFETY: no test follows it.
-        unsafe { ObjectRef::at(self.memory.regions.base() + word * crate::object::WORD) }
+        unsafe { ObjectRef::at(self.memory.regions.base() + word * WORD) }
     }
 }

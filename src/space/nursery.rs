@@ -18,8 +18,8 @@ struct Young {
     /// The lengths and starts of the fillers between pinned objects, and their total.
     gaps: BinaryHeap<(usize, Address)>,
     gap_bytes: usize,
-    /// The objects between them, in address order.
-    pinned: Vec<ObjectRef>,
+    /// Addresses at which an object is known to start, beside those of regions. In order once it is sealed.
+    starts: Vec<Address>,
     /// The size of all of them, of those that hold small objects, and of the large objects that have slots.
     bytes: usize,
     small_bytes: usize,
@@ -31,6 +31,11 @@ impl Young {
         self.regions.push(region);
         self.bytes += regions.extent(region).len();
         self.small_bytes += if regions.state(region).any(State::LARGE) { 0 } else { regions.size() };
+    }
+
+    fn cut_open(&mut self, max: usize) -> Span {
+        self.starts.push(self.open.start);
+        self.open.take_front(max)
     }
 
     /// # Safety
@@ -63,17 +68,23 @@ impl Nursery {
             young.gap_bytes -= len;
             let mut gap = Span::new(start, len);
             let taken = gap.take_front(max);
+            young.starts.push(start);
             // SAFETY: it is the rest of a gap.
             unsafe { young.add_gap(gap) };
             return Some(taken);
         }
-        if young.open.len() < min {
-            let region = memory.take_region(State::YOUNG, self.spare.load(Ordering::Relaxed))?;
-            young.add(memory.regions, region);
-            // SAFETY: nobody was given the open part.
-            unsafe { fill(std::mem::replace(&mut young.open, memory.regions.span(region))) };
+        if young.open.len() >= min {
+            return Some(young.cut_open(max));
         }
-        Some(young.open.take_front(max))
+        let spare = self.spare.load(Ordering::Relaxed);
+        let region = memory.take_region(State::YOUNG, spare)?;
+        young.add(memory.regions, region);
+        // SAFETY: nobody was given the open part.
+        unsafe { fill(std::mem::replace(&mut young.open, memory.regions.span(region))) };
+        let taken = young.cut_open(max);
+        drop(young);
+        memory.warm_up(spare);
+        Some(taken)
     }
 
     pub fn set_spare(&self, bytes: usize) {
@@ -93,14 +104,13 @@ impl Nursery {
 
     /// Notes the objects that stay in a region, which is above all that have been added since the flip.
     pub(super) fn add_pinned(&self, objects: &[ObjectRef]) {
-        self.young.lock().pinned.extend(objects);
+        self.young.lock().starts.extend(objects.iter().map(|object| object.address()));
     }
 
-    /// The object around `address`, if the last scavenge left it in place. That saves walking its region.
-    pub fn pinned_at(&self, address: Address) -> Option<ObjectRef> {
-        let pinned = &self.young.lock().pinned;
-        let before = pinned[..pinned.partition_point(|object| object.address() <= address)].last();
-        before.copied().filter(|object| address < object.span().end)
+    /// The start of the last TLH or pinned object that is not above `address`. Only in a pause.
+    pub fn start_before(&self, address: Address) -> Option<Address> {
+        let starts = &self.young.lock().starts;
+        starts[..starts.partition_point(|&start| start <= address)].last().copied()
     }
 
     pub fn add_large(&self, regions: Regions, region: RegionIndex, has_slots: bool) {
@@ -111,8 +121,10 @@ impl Nursery {
 
     /// Makes the open region walkable, and keeps it open. Only in a pause.
     pub fn seal(&self) {
+        let young = &mut *self.young.lock();
+        young.starts.sort_unstable();
         // SAFETY: nobody was given the open part, and `take` overwrites the filler.
-        unsafe { fill(self.young.lock().open) };
+        unsafe { fill(young.open) };
     }
 
     /// Bytes that a trace of it could have to read: all that was handed out, but for large objects with no slots.

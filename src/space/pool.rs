@@ -104,6 +104,13 @@ impl RegionPool {
         Some(RegionIndex::new(region))
     }
 
+    /// Takes a cold region, if under `warm` are warm and under `most` committed.
+    pub fn take_to_warm(&mut self, warm: usize, most: usize) -> Option<RegionIndex> {
+        // A program that has taken next to nothing may never have a pause.
+        (self.warm_count < warm && (4..most.min(self.limit)).contains(&self.committed()))
+            .then(|| self.take(usize::MAX))?
+    }
+
     /// Takes `count` adjacent regions, warm ones if there are such. Others may commit more than the limit, which the
     /// caller must undo by cooling other regions before it touches these.
     pub fn take_run(&mut self, count: usize) -> Option<RegionIndex> {

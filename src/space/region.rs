@@ -117,6 +117,8 @@ pub(crate) struct RegionInfo {
     dark_matter: AtomicU32,
     /// Counts evacuations, which is what makes remembered slots within the region stale.
     incarnation: AtomicU32,
+    /// Counts the times that it has been freed.
+    uses: AtomicU32,
     /// For a large object's first region, its number of regions; for a tail, the first region; for a packed one, its
     /// overhang.
     link: AtomicU32,
@@ -212,6 +214,10 @@ impl RegionInfo {
     #[inline]
     pub fn incarnation(&self) -> u32 {
         self.incarnation.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_use(&self) {
+        self.uses.store(self.uses.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
     }
 
     pub(super) fn reincarnate(&self) {
@@ -369,6 +375,20 @@ impl Regions {
     pub fn contain(self, word: usize) -> Option<Address> {
         let address = self.tagging().untag_ambiguous(word);
         (address.0.wrapping_sub(self.base.0) / WORD < self.words).then_some(address)
+    }
+
+    /// The identity of an object that has been hashed at `address`. The nursery hands out the same few addresses again
+    /// and again, so each use of a region gives them other identities.
+    #[inline]
+    pub fn identity_at(self, address: Address) -> usize {
+        let uses = self.info(self.index_of(address)).uses.load(Ordering::Relaxed) as usize;
+        address.0.wrapping_add(uses.wrapping_mul(0xD6E8_FEB8_6659_FD93))
+    }
+
+    /// A number that the object keeps for life, and that few others have.
+    #[inline]
+    pub fn identity(self, object: ObjectRef) -> usize {
+        object.identity(|| self.identity_at(object.address()))
     }
 
     /// The whole reservation.

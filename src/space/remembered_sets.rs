@@ -5,7 +5,7 @@
 //! only stale entries are those whose holder's region was evacuated, which its incarnation reveals.
 
 use super::{Bitmap, Memory, RegionIndex, Regions, Side, State};
-use crate::object::{ObjectRef, Slot, WORD};
+use crate::object::{Address, ObjectRef, Slot, WORD};
 use crate::sync::Mutex;
 
 const INDEX_BITS: u32 = 40;
@@ -23,12 +23,16 @@ impl RememberedSlot {
         Self(u64::from(incarnation) << INDEX_BITS | ((slot.address() - regions.base()) / WORD) as u64)
     }
 
+    #[inline]
+    pub fn address(self, regions: Regions) -> Address {
+        regions.base() + (self.0 & ((1 << INDEX_BITS) - 1)) as usize * WORD
+    }
+
     /// The slot, unless its region has been evacuated since, or is being evacuated now.
     #[inline]
     pub fn get(self, regions: Regions) -> Option<Slot> {
-        let index = self.0 & ((1 << INDEX_BITS) - 1);
         // SAFETY: it was a slot, and it escapes only if its holder is still there.
-        let slot = unsafe { Slot::at(regions.base() + index as usize * WORD) };
+        let slot = unsafe { Slot::at(self.address(regions)) };
         rare!(StaleRememberedSlot, Self::new(regions, slot) != self);
         (Self::new(regions, slot) == self).then_some(slot)
     }

@@ -234,7 +234,7 @@ impl<'a> Copier<'a> {
         unsafe {
             copy_body(object.address(), address, size);
             if GROWS {
-                copy.append_hash(size, object.address());
+                copy.append_hash(size, self.regions.identity_at(object.address()));
             }
         }
         self.count(object, header, group, young, 1, size);

@@ -47,13 +47,8 @@ pub(super) unsafe fn allocate_unmovable(
     caller: &'static Location<'static>,
 ) -> Result<ObjectRef, AllocError> {
     let size = descriptor.size_for(len).ok_or_else(AllocError::overflow)?;
-    let bump = || {
-        let address = inside.thread.unmovable_buffer(descriptor).free.bump(size)?;
-        // SAFETY: the buffer is this thread's.
-        unsafe { address.as_ptr::<u8>().write_bytes(0, size) };
-        Some(address)
-    };
-    let allocate = || bump().map_or_else(|| refill_unmovable(inside, size, descriptor), Ok);
+    let buffer = &inside.thread.unmovable_buffer(descriptor).free;
+    let allocate = || buffer.bump(size).map_or_else(|| refill_unmovable(inside, size, descriptor), Ok);
     let address = inside.thread.sampler.sample(&inside.thread.tlh, size, descriptor, caller, allocate)?;
     // SAFETY: the memory is this thread's, and the rest is the caller's promise.
     let object = unsafe { ObjectRef::create(address, descriptor, len) };

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use super::{Collector, Inside};
 use crate::collect::roots::RootCell;
-use crate::collect::weak::{CleanUp, Finalization, PendingDrops};
+use crate::collect::weak::{CleanUp, Finalization, PendingDrops, Values};
 use crate::config::Settings;
 use crate::object::ObjectRef;
 use crate::sync::{Arc, Child, Mutex, Weak, survive_panic};
@@ -41,7 +41,7 @@ pub(crate) struct Job(Work);
 
 enum Work {
     /// It does not keep the heap alive, since a value may hold the heap's last handle.
-    Drop(PendingDrops, Arc<CleanUp>),
+    Drop(Values, Arc<CleanUp>),
     /// The first batch that is due, if there is one.
     Finalize,
 }
@@ -97,10 +97,15 @@ impl Finalizer {
 
 impl Collector {
     pub(super) fn drop_later(&self, drops: PendingDrops) {
-        let (values, bytes) = drops.measure();
-        if values != 0 {
-            self.weak.clean_up.queue(values, bytes);
-            self.threads.finalizer.executor.push(Job(Work::Drop(drops, Arc::clone(&self.weak.clean_up))));
+        for values in [drops.values, drops.frees] {
+            let (count, bytes) = values.measure();
+            if count != 0 {
+                self.weak.clean_up.queue(count, bytes);
+                self.threads
+                    .finalizer
+                    .executor
+                    .push(Job(Work::Drop(values, Arc::clone(&self.weak.clean_up))));
+            }
         }
     }
 

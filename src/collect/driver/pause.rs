@@ -10,7 +10,7 @@ use super::{Collector, Inside};
 use crate::collect::mark::Grey;
 use crate::collect::mutator::{Barrier, MutatorState, MutatorThread, Running};
 use crate::collect::roots::{RootScope, RootSet, Snapshot, StoppedStack};
-use crate::collect::weak::Aftermath;
+use crate::collect::weak::{Aftermath, Values};
 use crate::object::Slot;
 use crate::observe::{PausePhase, PauseRecord};
 use crate::stats::{Cause, CollectionKind, CollectionStats, LongPause};
@@ -66,6 +66,9 @@ pub(crate) struct Pause<'a> {
     pub world: StoppedWorld<'a>,
     /// Why it is planned to be long, if it is.
     pub(super) lengthened: Option<LongPause>,
+    /// Memory that its leader frees afterwards. A scavenge finds only a nursery's worth, and allocators are several
+    /// times faster if the thread that is about to reuse a block has freed it.
+    frees: Values,
     /// Whether its leader has stored to objects, with the barrier.
     pub(super) has_stored: bool,
 }
@@ -90,7 +93,10 @@ impl Pause<'_> {
     }
 
     /// Acts on what a collection has found dead. The heap must be fit for stores.
-    pub(super) fn deliver(&mut self, aftermath: Aftermath) {
+    pub(super) fn deliver(&mut self, mut aftermath: Aftermath) {
+        if self.record.stats.kind == CollectionKind::Scavenge && !self.gc.settings.manual_finalizers {
+            self.frees = std::mem::take(&mut aftermath.drops.frees);
+        }
         self.record.stats.references.merge(&aftermath.stats);
         self.record.stats.reference_steps += aftermath.steps;
         self.gc.drop_later(aftermath.drops);
@@ -132,7 +138,7 @@ pub(super) fn lead(
 ) -> bool {
     let (gc, requested) = (inside.gc, Instant::now());
     let Some(stopped) = try_stop(inside) else { return false };
-    let stats = AbortOnPanic::run(|| {
+    let (stats, frees) = AbortOnPanic::run(|| {
         let mut record = PauseRecord::start(CollectionStats::new(kind, cause));
         let span = tracing::info_span!("pause", id = Empty, kind = Empty, %cause).entered();
         record.begin(PausePhase::Roots);
@@ -145,6 +151,7 @@ pub(super) fn lead(
             record,
             world: StoppedWorld::new(gc, stopped),
             lengthened: None,
+            frees: Values::default(),
             has_stored: false,
         };
         gc.pacing.meters.tick();
@@ -174,11 +181,14 @@ pub(super) fn lead(
         gc.diagnostics.history.record(stats);
         span.record("id", stats.id).record("kind", tracing::field::debug(stats.kind));
         pause.verify();
-        pause.record.stats
+        (pause.record.stats, pause.frees)
     });
     gc.wake_background();
     gc.watch_old_space();
-    // From outside the heap, so that a slow listener holds up no other thread.
+    // From outside the heap, so that neither these nor a slow listener holds up another thread.
+    if frees.measure().0 != 0 {
+        inside.outside(|| frees.run(|_| {}));
+    }
     if let Some(announce) = gc.diagnostics.history.announcement(&stats) {
         let no_fork = gc.threads.fork_gate.pass();
         inside.outside(|| announce(no_fork));

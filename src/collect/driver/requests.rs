@@ -67,7 +67,9 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
     };
     let Compacted { marked, aftermath } = collect_full(gc.marking(), &mut pause.record, &full);
     let marked = marked.less(aftermath.unlinked);
-    let kept = aftermath.stats.soft_reference_stats.candidates + aftermath.stats.unfinalized_enqueued + aftermath.unlinked as u64;
+    let kept = aftermath.stats.soft_reference_stats.candidates
+        + aftermath.stats.unfinalized_enqueued
+        + aftermath.unlinked as u64;
     pause.deliver(aftermath);
     let (external, thorough) =
         (gc.pacing.external.outstanding(), (last_resort || kept == 0) && clearing == 0);

@@ -18,6 +18,8 @@ use crate::stats::{CollectionKind, LongPause};
 
 /// Candidates that are ranked for one collection set, for each worker.
 const SHORTLIST: usize = 128;
+/// The roots and watches of old objects are this many times dearer than new ones, which are still in the cache.
+const COLD: usize = 3;
 
 /// What the leader wants of the pause. The policy decides the rest.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,7 +102,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
 
     let Scavenge { pause, policy, root_time, .. } = scavenge;
     let timer = CpuTimer::start();
-    gc.roots.age(space);
+    let young_handles = gc.roots.age(space) + gc.weak.watches.work_in(Place::Nursery);
     // SAFETY: this thread leads the pause.
     let allocating =
         pause.world.threads().filter(|thread| std::mem::take(&mut unsafe { thread.local() }.allocated) != 0);
@@ -116,6 +118,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
         tenured,
         immobile: retained + born_old,
         buffered,
+        young_handles,
         largest,
         threads: allocating.count(),
         // Those that stand by in this pause were running before it, as its leader was.
@@ -124,6 +127,8 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
         rearm_time,
     });
     pause.record.stats.scavenger.tilt_ratio = policy.tilt_ratio();
+    // Survivors count toward the next scavenge as new ones do.
+    gc.remembered.log.lengthen(gc.remembered.log.weigh_handles(young_handles));
     if start_mark {
         policy.before_mark(&gc.view(policy));
         take_snapshot(pause);
@@ -245,7 +250,7 @@ impl Scavenge<'_, '_> {
             live,
             referrers: {
                 let (cells, slots) = roots.count_in(side, region);
-                let handles = weak.watches.work_in(Place::Region(region)) + ROOT_WORK * cells;
+                let handles = COLD * (weak.watches.work_in(Place::Region(region)) + ROOT_WORK * cells);
                 space.remembered.inspect(side, region, <[_]>::len) + handles + slots / 2
             },
             compact_group: self.compact_group(regions.info(region).birth()),

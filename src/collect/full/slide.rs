@@ -187,7 +187,7 @@ impl<'a> Slide<'a> {
                 unsafe {
                     std::ptr::copy(object.as_ptr(0), moved.as_ptr(0), size);
                     if self.grows.get(object.address()) {
-                        moved.append_hash(size, object.address());
+                        moved.append_hash(size, self.regions.identity_at(object.address()));
                     }
                 }
             }

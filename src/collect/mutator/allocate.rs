@@ -29,7 +29,7 @@ impl Placed {
     }
 }
 
-/// The hole in which one thread makes objects that never move.
+/// The hole in which one thread makes objects that never move. It is zeroed.
 #[derive(Default)]
 pub(crate) struct UnmovableBuffer {
     pub free: Tlh,
@@ -130,8 +130,10 @@ impl Allocator<'_> {
         let unused =
             thread.with_local(|local| buffer.replace(hole, &mut local.buffers, space, mark.is_running()));
         self.meters.refund(unused);
+        // SAFETY: the hole was just handed to this thread.
+        unsafe { hole.start.as_ptr::<u8>().write_bytes(0, hole.len()) };
         buffer.free.bump(size)?;
-        Some(Placed::first_in(hole))
+        Some(Placed { is_zero: true, ..Placed::first_in(hole) })
     }
 
     /// Readies a hole for any objects, and counts the work of reading them.

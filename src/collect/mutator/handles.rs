@@ -28,11 +28,11 @@ pub(crate) struct Handles<'a> {
 
 impl Handles<'_> {
     pub fn new_root(self, object: ObjectRef, pins: bool) -> Arc<RootCell> {
-        let cell = self.roots.cell(object, pins);
-        let count = self.barrier.thread.with_local(|local| local.roots.add_cell(&cell));
+        let thread = self.barrier.thread;
+        let (cell, count) = thread.with_local(|local| self.roots.new_root(&mut local.roots, object, pins));
         if count.is_some_and(|count| count.is_multiple_of(BATCH)) {
             self.count_work(ROOT_WORK * BATCH);
-            self.roots.prune(CHECKS_PER_ROOT * BATCH);
+            thread.with_local(|local| self.roots.prune(CHECKS_PER_ROOT * BATCH, &mut local.roots));
         }
         cell
     }

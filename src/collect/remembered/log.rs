@@ -4,7 +4,7 @@
 //! lists it. The bits are the truth, so a list that grows too long is dropped, and rebuilt from them.
 
 use crate::collect::trace::SlotRange;
-use crate::object::{ObjectRef, Slot, Span, Special, WORD};
+use crate::object::{ObjectRef, Slot, Span, WORD};
 use crate::policy::Traced;
 use crate::space::{Memory, State, Usage};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
@@ -174,16 +174,19 @@ impl BarrierLog {
         }
         let is_ambiguous = |address| memory.regions.usage_at(address) == Usage::Conservative;
         let mut ambiguous = Vec::new();
-        // SAFETY: objects tile each run, and none has moved.
-        for object in born_old.into_iter().flat_map(|run| unsafe { run.objects() }) {
-            let (regions, descriptor) = (memory.regions, object.descriptor());
-            let matters = |address| regions.state_at(address).any(State::YOUNG | State::TRACKED);
-            if descriptor.special == Special::Conservative {
-                // SAFETY: any word of a conservative object is as good as a slot.
-                let words = unsafe { object.ambiguous_words().slots() };
-                let matters = |address| matters(regions.mark_address(address));
-                ambiguous.extend(words.filter(|word| regions.contain(word.load()).is_some_and(matters)));
-            } else if descriptor.has_slots() {
+        let regions = memory.regions;
+        let matters = |address| regions.state_at(address).any(State::YOUNG | State::TRACKED);
+        for run in born_old {
+            if is_ambiguous(run.start) {
+                let leads_on = |word: &Slot| {
+                    regions.contain(word.load()).is_some_and(|at| matters(regions.mark_address(at)))
+                };
+                // SAFETY: any word of a conservative object is as good as a slot, and no header points into the heap.
+                ambiguous.extend(unsafe { run.slots() }.filter(leads_on));
+                continue;
+            }
+            // SAFETY: objects tile the run, and none has moved.
+            for object in unsafe { run.objects() }.filter(|object| object.descriptor().has_slots()) {
                 let mut add = |slot: Slot| {
                     slots
                         .extend(regions.decode(slot.load()).filter(|it| matters(it.address())).map(|_| slot));

@@ -75,7 +75,7 @@ impl Lists {
             thread.words.iter().for_each(|&word| visitor.ambiguous(word));
         }
         let mut visit_cells = |cells: &mut CellList| {
-            cells.retain(|cell| !is_gone(regions, self.mark, cell));
+            self.cells.spare.take_from(cells, |cell| is_gone(regions, self.mark, cell));
             // One that is kept only for the running mark is no root to those who look.
             for cell in cells.iter().filter(|cell| scope != RootScope::All || !is_dead(cell)) {
                 visitor.begin(Owner::Cell(cell));

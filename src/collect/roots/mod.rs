@@ -17,7 +17,7 @@ mod survey;
 use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use cells::RootCell;
-use cells::{Cells, is_gone};
+use cells::{Cells, ThreadSpare};
 pub(crate) use frames::{Frame, Frames};
 pub(crate) use gather::{PauseRoots, RootScope, RootSet, StoppedStack};
 pub use kind::RootKind;
@@ -56,20 +56,8 @@ pub(crate) struct RootBuffer {
     cells: Vec<Arc<RootCell>>,
     /// The most cells that it has had.
     most: usize,
+    spare: ThreadSpare,
     pub parts: Vec<PartId>,
-}
-
-impl RootBuffer {
-    /// Returns how many cells there are, if that is more than ever since the last pause. Roots that are soon dropped
-    /// do not add up.
-    pub fn add_cell(&mut self, cell: &Arc<RootCell>) -> Option<usize> {
-        if self.cells.len() == self.cells.capacity() {
-            self.cells.retain(|cell| !is_dead(cell));
-            self.cells.reserve(self.cells.len());
-        }
-        self.cells.push(Arc::clone(cell));
-        (self.cells.len() > self.most).then_some(self.cells.len()).inspect(|&len| self.most = len)
-    }
 }
 
 /// What roots held as the running mark began, for the caller to grey.
@@ -119,9 +107,9 @@ impl Roots {
 
     pub fn adopt(&self, buffer: &mut RootBuffer, snapshot: &mut Snapshot) {
         let Lists { mark, cells, parts, .. } = &mut *self.lists.lock();
-        let buffer = std::mem::take(buffer);
-        cells.young.extend(buffer.cells);
-        parts.list(buffer.parts.into_iter(), false, *mark, snapshot);
+        cells.young.extend(std::mem::take(&mut buffer.cells));
+        buffer.most = 0;
+        parts.list(std::mem::take(&mut buffer.parts).into_iter(), false, *mark, snapshot);
     }
 
     /// Makes a root of a cell that was not one.
@@ -129,10 +117,10 @@ impl Roots {
         self.lists.lock().cells.file(self.regions, Arc::clone(cell));
     }
 
-    /// Frees the dead among the next `count` old cells.
-    pub fn prune(&self, count: usize) {
+    /// Takes out the dead among the next `count` old cells, for `buffer` to reuse.
+    pub fn prune(&self, count: usize, buffer: &mut RootBuffer) {
         let Lists { mark, cells, .. } = &mut *self.lists.lock();
-        cells.prune(self.regions, *mark, count);
+        cells.prune(self.regions, *mark, count, &mut buffer.spare);
     }
 
     /// Has `gather` include the roots that refer into these regions, until `age` files them again. Their remembered
@@ -180,13 +168,8 @@ impl Roots {
 
     /// The objects of the persistent roots in one such region.
     pub fn objects_in(&self, region: RegionIndex) -> Vec<ObjectRef> {
-        let (Lists { mark, cells, .. }, mut objects) = (&mut *self.lists.lock(), Vec::new());
-        for cells in cells.of(region) {
-            cells.retain(|cell| !is_gone(self.regions, *mark, cell));
-            cells.shrink_to(2 * cells.len());
-            objects.extend(cells.iter().filter_map(|cell| self.regions.decode(cell.slot().load())));
-        }
-        objects
+        let Lists { mark, cells, .. } = &mut *self.lists.lock();
+        cells.objects_in(self.regions, *mark, region)
     }
 
     /// About `budget` more slots of the settled parts for the running mark, and whether any are left.
@@ -196,11 +179,13 @@ impl Roots {
         (snapshot, more)
     }
 
-    /// Sets aside the roots that no longer refer to young objects. Only in a pause.
-    pub fn age(&self, space: &Space) {
+    /// Sets aside the roots that no longer refer to young objects, and returns the work of the cells that still do.
+    /// Only in a pause.
+    pub fn age(&self, space: &Space) -> usize {
         let Lists { mark, cells, parts, .. } = &mut *self.lists.lock();
         cells.refile(self.regions, *mark);
         parts.age(space, *mark);
+        ROOT_WORK * cells.young.len()
     }
 
     /// Whether a handle has been dropped since the last mark started. It looks at a bounded number.

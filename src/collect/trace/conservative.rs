@@ -5,10 +5,17 @@ use std::collections::HashMap;
 use crate::object::{Address, ObjectRef, Slot};
 use crate::space::{RegionIndex, Space, State};
 
-/// The objects of each region that has been asked about. It stays right for those objects for as long as
+/// The objects that have been walked over, by where the walk began. It stays right for those objects for as long as
 /// none of them moves or is swept.
 #[derive(Default)]
-pub(crate) struct ObjectStarts(HashMap<RegionIndex, Vec<u32>>);
+pub(crate) struct ObjectStarts(HashMap<Address, Walk>);
+
+struct Walk {
+    /// Offsets in the region.
+    starts: Vec<u32>,
+    /// Where the last of them ends.
+    end: Address,
+}
 
 impl ObjectStarts {
     /// The valid object of one of the `generations` that `word` points into. A dead object that a sweep has
@@ -21,18 +28,26 @@ impl ObjectStarts {
         if !state.any(generations) || (state.any(State::OLD) && !space.memory.finished_marks().get(marked)) {
             return None;
         }
-        if let Some(pinned) = state.any(State::YOUNG).then(|| space.nursery.pinned_at(address)).flatten() {
-            return Some(pinned);
-        }
         if address < regions.own_span(region).start {
             // It is part of a packed object, which starts in the last region that it does not cover.
             let mut earlier = (0..region.get()).rev().map(RegionIndex::new);
             region = earlier.find(|&region| !regions.own_span(region).is_empty())?;
         }
         let base = regions.span(region).start;
-        let starts = self.0.entry(region).or_insert_with(|| {
-            space.objects_in(region).map(|object| (object.address() - base) as u32).collect()
-        });
+        // A TLH is a small part of its region, and most words point into recent ones.
+        let from = match state.any(State::YOUNG) {
+            true => space.nursery.start_before(marked).map_or(base, |start| start.max(base)),
+            false => base,
+        };
+        let first = Walk { starts: Vec::new(), end: from.max(regions.own_span(region).start) };
+        let Walk { starts, end } = self.0.entry(from).or_insert(first);
+        let mut objects = space.objects_from(region, *end);
+        while *end <= address
+            && let Some(object) = objects.next()
+        {
+            starts.push((object.address() - base) as u32);
+            *end = object.span().end;
+        }
         let before = starts.partition_point(|&start| base + start as usize <= address).checked_sub(1)?;
         // SAFETY: the walk found an object there.
         let object = unsafe { ObjectRef::at(base + starts[before] as usize) };

@@ -43,6 +43,13 @@ struct Run {
 /// Values moved out of dead objects, so that their memory can be reused at once.
 #[derive(Default)]
 pub(crate) struct PendingDrops {
+    pub values: Values,
+    /// Those whose drops only free memory, and so may run on any thread.
+    pub frees: Values,
+}
+
+#[derive(Default)]
+pub(crate) struct Values {
     words: Vec<MaybeUninit<u64>>,
     runs: Vec<Run>,
 }
@@ -52,6 +59,18 @@ impl PendingDrops {
     /// The object is dead, intact, of a type with `Drop`, and is given here once.
     #[inline]
     pub unsafe fn take(&mut self, object: ObjectRef) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if object.descriptor().only_frees { &mut self.frees } else { &mut self.values }.take(object)
+        };
+    }
+}
+
+impl Values {
+    /// # Safety
+    /// As for [`PendingDrops::take`].
+    #[inline]
+    unsafe fn take(&mut self, object: ObjectRef) {
         let descriptor = object.descriptor();
         let drop = descriptor.drop.expect("only objects with `Drop` are watched");
         let (offset, elements) =

@@ -10,7 +10,7 @@ mod references;
 mod watches;
 mod weak_set;
 
-pub(super) use aftermath::{Aftermath, Finalization, PendingDrops};
+pub(super) use aftermath::{Aftermath, Finalization, PendingDrops, Values};
 pub(super) use clean_up::CleanUp;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
 pub(super) use references::{Discovered, Liveness, References};

@@ -94,7 +94,7 @@ impl Monitors {
         roots: &Roots,
         object: ObjectRef,
     ) -> (Arc<MonitorEntry>, bool) {
-        let identity = object.identity();
+        let identity = regions.identity(object);
         let mut shard = self.shard(identity).lock();
         let entries = shard.entry(identity).or_insert_with(|| Vec::with_capacity(1));
         if let Some(entry) = entries.iter().find(|entry| entry.object.slot().load() == regions.encode(object))
@@ -102,7 +102,7 @@ impl Monitors {
             return (Arc::clone(entry), false);
         }
         let entry = Arc::new(MonitorEntry {
-            object: roots.cell(object, false),
+            object: roots.cell(object),
             identity,
             state: Mutex::default(),
             released: Condvar::default(),

@@ -128,6 +128,12 @@ fn reference_at(regions: Regions, entry: RememberedSlot) -> Option<ReferenceObje
     entry.get(regions).map(|slot| unsafe { ReferenceObject::around(slot) })
 }
 
+/// Removes the last entry, and starts the miss of a later one.
+fn pop_entry(regions: Regions, entries: &mut Vec<RememberedSlot>) -> Option<RememberedSlot> {
+    entries.iter().nth_back(16).inspect(|later| later.address(regions).prefetch());
+    entries.pop()
+}
+
 fn keep_both(live: &mut impl Liveness, ephemeron: ReferenceObject) {
     live.keep(Some(ephemeron.object()), ephemeron.referent());
     live.keep(Some(ephemeron.object()), ephemeron.value());
@@ -218,13 +224,13 @@ impl References {
             steps += 1;
             if !self.stage.is_clearing() {
                 self.trace_one(roots, live);
-            } else if let Some(entry) = self.references.pop() {
+            } else if let Some(entry) = pop_entry(regions, &mut self.references) {
                 reference_at(regions, entry)
                     .inspect(|&reference| self.decide(regions, live, reference, entry));
             } else if let Some(ephemeron) = self.woken.pop() {
                 self.woken.iter().nth_back(16).inspect(|later| later.referent().address().prefetch());
                 keep_both(live, ephemeron);
-            } else if let Some(entry) = self.undecided.pop() {
+            } else if let Some(entry) = pop_entry(regions, &mut self.undecided) {
                 extra += reference_at(regions, entry).map_or(0, |ephemeron| self.clear_ephemeron(ephemeron));
             } else if !self.waiting.is_empty() {
                 let mut waiting = std::mem::take(&mut self.waiting);
@@ -258,7 +264,7 @@ impl References {
                 rare!(EphemeronWoken);
                 self.woken.push(ephemeron);
             });
-        } else if let Some(entry) = self.ephemerons.pop() {
+        } else if let Some(entry) = pop_entry(regions, &mut self.ephemerons) {
             let Some(ephemeron) = reference_at(regions, entry) else { return };
             let unreached =
                 |slot: Slot| regions.decode(slot.load()).filter(|&object| live.survivor(object).is_none());

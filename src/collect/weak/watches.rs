@@ -176,12 +176,9 @@ impl Lists {
         for (set, members) in std::mem::take(&mut self.at(place).members).into_values() {
             let Some(set) = set.upgrade() else { continue };
             count += members.len();
-            for member in members {
-                let now = survivor(member.object(regions));
-                if let Some(moved) = set.follow(regions, member, now, place == Place::Nursery) {
-                    self.at(Place::of(regions, moved.object(regions))).add_member(&set, moved);
-                }
-            }
+            set.follow(regions, members, place == Place::Nursery, &survivor, |moved| {
+                self.at(Place::of(regions, moved.object(regions))).add_member(&set, moved);
+            });
         }
         count
     }

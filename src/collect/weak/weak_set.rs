@@ -7,7 +7,7 @@
 use std::sync::OnceLock;
 
 use crate::heap_id::HeapId;
-use crate::object::{ObjectRef, WORD};
+use crate::object::{Address, CACHE_LINE, ObjectRef, WORD};
 use crate::space::Regions;
 use crate::sync::{AtomicUsize, Mutex, Ordering};
 
@@ -17,6 +17,8 @@ const SHARD_BITS: u32 = 5;
 const PREFIX_BITS: u32 = 24;
 /// A scavenge shrinks no shard below this many entries, since the next nursery will fill it again.
 const KEPT: usize = 2048;
+/// How many entries ahead of the one being updated a miss is started.
+const LOOKAHEAD: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -175,30 +177,43 @@ impl WeakSet {
         Ok(Member::new(regions, object, hash))
     }
 
-    /// Tells a member's entry where its object now is, or that it is dead. It is `young` if it was filed as such.
+    /// Tells the entries of `members` where their objects now are, or that they are dead, and gives out the members
+    /// that are left. They are `young` if they were filed as such.
     pub(super) fn follow(
         &self,
         regions: Regions,
-        member: Member,
-        now: Option<ObjectRef>,
+        members: Vec<Member>,
         young: bool,
-    ) -> Option<Member> {
-        let (before, shard) = (member.object(regions), self.shard(member.least_hash()));
-        if now != Some(before) {
-            let table = &mut *shard.table.lock();
-            let index = table.index_of(member, before);
-            if now.is_some() {
-                table.entries[index].object = now;
-            } else {
-                table.remove(index);
-                let least = if young { KEPT } else { 0 };
-                if table.entries.len() > least.max(4 * table.len + 8) {
-                    table.resize(least);
-                }
-                shard.publish(table);
+        survivor: impl Fn(ObjectRef) -> Option<ObjectRef>,
+        mut file: impl FnMut(Member),
+    ) {
+        // By shard, so that each is locked once, and its misses can overlap.
+        let mut changes: [Vec<_>; 1 << SHARD_BITS] = Default::default();
+        for member in members {
+            let now = survivor(member.object(regions));
+            now.inspect(|&object| file(Member::new(regions, object, member.least_hash())));
+            if now != Some(member.object(regions)) {
+                changes[(member.least_hash() >> (64 - SHARD_BITS)) as usize].push((member, now));
             }
         }
-        now.map(|object| Member::new(regions, object, member.least_hash()))
+        for (shard, changes) in self.shards.iter().zip(changes).filter(|(_, changes)| !changes.is_empty()) {
+            let table = &mut *shard.table.lock();
+            let prefetch = |table: &Table, (member, _): &(Member, _)| {
+                let home = Address::of(&table.entries[table.home(member.least_hash())]);
+                [home, home + CACHE_LINE].into_iter().for_each(Address::prefetch);
+            };
+            changes.iter().take(LOOKAHEAD).for_each(|first| prefetch(table, first));
+            for (number, &(member, now)) in changes.iter().enumerate() {
+                changes.get(number + LOOKAHEAD).inspect(|later| prefetch(table, later));
+                let index = table.index_of(member, member.object(regions));
+                if now.is_some() { table.entries[index].object = now } else { table.remove(index) }
+            }
+            let least = if young { KEPT } else { 0 };
+            if table.entries.len() > least.max(4 * table.len + 8) {
+                table.resize(least);
+            }
+            shard.publish(table);
+        }
     }
 
     /// Moves every object, as a compaction does, and gives out all members anew.
@@ -261,7 +276,7 @@ mod tests {
                 } else {
                     let (hash, member) = model.swap_remove(rng.usize(..model.len()));
                     let now = (rng.u8(..4) == 0).then(|| fresh.next().unwrap());
-                    model.extend(set.follow(regions, member, now, false).map(|moved| (hash, moved)));
+                    set.follow(regions, vec![member], false, |_| now, |moved| model.push((hash, moved)));
                 }
             }
             assert_eq!(set.len(), model.len());
