@@ -205,19 +205,10 @@ const HOLDS: [(&str, Hold); 7] = [
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let mut bounds = Bounds::default();
-    let only = std::env::var("ONLY").unwrap_or_default(); // TEMP
-    if only.is_empty() || only == "d" {
-        drops(&mut bounds);
-    }
-    if only.is_empty() || only == "u" {
-        unmovables(&mut bounds);
-    }
-    if only.is_empty() || only == "i" {
-        interning(&mut bounds, 20_000, 50);
-    }
-    if only.is_empty() || only == "j" {
-        interning(&mut bounds, 1_000_000, 2);
-    }
+    drops(&mut bounds);
+    unmovables(&mut bounds);
+    interning(&mut bounds, 20_000, 50);
+    interning(&mut bounds, 1_000_000, 2);
     let (heap, mut least) = (heap(), [f64::MAX; 2]);
     for (index, depth) in [32, 1024].into_iter().enumerate().cycle().take(10) {
         // SAFETY: the thread stays on its stack.
@@ -232,7 +223,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         deep / shallow,
         1.5,
     );
-    for (name, hold) in HOLDS.into_iter().filter(|it| only.is_empty() || it.0 == only) {
+    for (name, hold) in HOLDS {
         let mut least = [f64::MAX; 2];
         for (index, count) in [200_000, 2_000_000].into_iter().enumerate().cycle().take(6) {
             let heap = Heap::new(Config::default().max_heap(1 << 30).pretouch(true))?;

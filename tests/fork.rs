@@ -386,3 +386,28 @@ fn the_child_leaves_the_parents_files_alone() {
         assert_eq!(files.map(lines), [2, 2, 5]);
     });
 }
+
+#[test]
+fn a_full_collection_in_the_child_writes_only_the_pages_that_change() {
+    passes_in_subprocess("a_full_collection_in_the_child_writes_only_the_pages_that_change", || {
+        let shared = || {
+            let text = fs::read_to_string("/proc/self/smaps_rollup").unwrap();
+            let line = text.lines().find_map(|line| line.strip_prefix("Shared_Dirty:")).unwrap();
+            KIB * line.split_whitespace().next().unwrap().parse::<usize>().unwrap()
+        };
+        with_heap(serial().verify(false).max_heap(128 * MIB).huge_pages(false), |heap, m| {
+            let (mut table, list) = (Table::old(m, 100_000, 256), List::grown(m, 1_000_000));
+            m.collect(Full);
+            let forked = fork([heap]).child(|| {
+                let before = shared();
+                // The few that die are not worth moving all the others for.
+                table.retain(m, |index| index % 1000 != 0);
+                m.collect(Full);
+                assert!(before > 45 * MIB && before - shared() < 6 * MIB, "{} of {before}", shared());
+                table.check(m);
+                list.check(m);
+            });
+            forked.wait();
+        });
+    });
+}

@@ -187,6 +187,25 @@ typedef uint32_t coppice_collection_kind;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
+// How the words of a range are read.
+enum coppice_scanning
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // Each is a slot, and is updated when its object moves.
+    COPPICE_PRECISE,
+    // Any that points into an object keeps it alive and in place, and is never changed.
+    COPPICE_CONSERVATIVE,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum coppice_scanning coppice_scanning;
+#else
+typedef uint32_t coppice_scanning;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
 // The kinds of object that never move. They are born old, and stores to their slots still need the barrier.
 enum coppice_placement
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -205,25 +224,6 @@ enum coppice_placement
 typedef enum coppice_placement coppice_placement;
 #else
 typedef uint32_t coppice_placement;
-#endif // __STDC_VERSION__ >= 202311L
-#endif // __cplusplus
-
-// How the words of a range are read.
-enum coppice_scanning
-#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
-  : uint32_t
-#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
- {
-    // Each is a slot, and is updated when its object moves.
-    COPPICE_PRECISE,
-    // Any that points into an object keeps it alive and in place, and is never changed.
-    COPPICE_CONSERVATIVE,
-};
-#ifndef __cplusplus
-#if __STDC_VERSION__ >= 202311L
-typedef enum coppice_scanning coppice_scanning;
-#else
-typedef uint32_t coppice_scanning;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -345,11 +345,14 @@ typedef struct coppice_mutator coppice_mutator;
 // Keeps one object alive and in place.
 typedef struct coppice_pin coppice_pin;
 
-// Your own memory, whose words are roots. Each pause reads all of it.
+// Your own memory, whose words are roots. Each pause reads all of it: see also `coppice_tracked_range`.
 typedef struct coppice_range coppice_range;
 
 // Keeps one object alive, and follows its moves. While its object is old, it costs a scavenge nothing.
 typedef struct coppice_root coppice_root;
+
+// A callback that reports roots a part at a time. A pause asks only for the parts that have changed lately.
+typedef struct coppice_root_parts coppice_root_parts;
 
 // A callback that reports roots in each pause.
 typedef struct coppice_root_source coppice_root_source;
@@ -360,6 +363,9 @@ typedef struct coppice_site coppice_site;
 
 // Receives slots, through `coppice_visit`.
 typedef struct coppice_tracer coppice_tracer;
+
+// Your own memory, whose words are roots. A pause reads only those that have changed lately.
+typedef struct coppice_tracked_range coppice_tracked_range;
 
 // Follows one object without keeping it alive. It is cleared before the object's finalizer runs.
 typedef struct coppice_weak_root coppice_weak_root;
@@ -381,6 +387,9 @@ typedef struct coppice_options {
 // heap's finalizer thread. It may allocate, block, collect or resurrect. During the call the object is pinned, and
 // on x86-64 and AArch64 the finalizer's own frames are scanned conservatively.
 typedef void (*coppice_finalizer_fn)(struct coppice_mutator *m, void *object, void *data);
+
+// Calls `coppice_visit` for each root of one part.
+typedef void (*coppice_trace_part_fn)(void *data, size_t part, struct coppice_tracer *tracer);
 
 // A type, which lives as long as its heap. Only the library makes one, and it has more members than these.
 typedef struct coppice_type {
@@ -474,6 +483,8 @@ typedef struct coppice_stats {
     uint64_t external;
     // 1 while a mark runs, and otherwise 0.
     uint64_t marking;
+    // All else that the collector keeps outside the heap: for roots, finalizers, monitors, intern tables and queues.
+    uint64_t side_memory;
 } coppice_stats;
 
 // One pause. Sizes are in bytes.
@@ -658,6 +669,48 @@ struct coppice_external *coppice_external_new(struct coppice_mutator *m, size_t 
 // Stops counting the bytes.
 void coppice_external_free(struct coppice_external *external);
 
+// As `coppice_range_attach`, for a large table or a suspended stack. From now on, announce each change of a word
+// to or from a reference with `coppice_tracked_range_changed`. `COPPICE_VERIFY` checks that.
+struct coppice_tracked_range *coppice_tracked_range_attach(struct coppice_mutator *m,
+                                                           void *start,
+                                                           size_t bytes,
+                                                           coppice_scanning scanning,
+                                                           const char *label);
+
+// Announces that `count` words, from the one with index `first`, have changed or are about to. No safepoint may come
+// between the two.
+coppice_status coppice_tracked_range_changed(struct coppice_mutator *m,
+                                             const struct coppice_tracked_range *range,
+                                             size_t first,
+                                             size_t count);
+
+// Follows the memory after it has moved, grown or shrunk. No safepoint may come between the two. The words that it
+// had before count as unchanged, and the others as changed.
+coppice_status coppice_tracked_range_reattach(struct coppice_mutator *m,
+                                              const struct coppice_tracked_range *range,
+                                              void *start,
+                                              size_t bytes);
+
+// Stops treating the memory as roots, and frees the handle.
+coppice_status coppice_tracked_range_detach(struct coppice_mutator *m, struct coppice_tracked_range *range);
+
+// As `coppice_root_source_add`, for roots in numbered parts of a few hundred slots each. There are none until they
+// are announced with `coppice_root_parts_changed`.
+struct coppice_root_parts *coppice_root_parts_add(struct coppice_mutator *m,
+                                                  coppice_trace_part_fn trace,
+                                                  void *data,
+                                                  const char *label);
+
+// Announces that `count` parts, from `first` on, are new, have changed, or are about to. No safepoint may come
+// between the two. Parts are numbered from zero, and below 2^28.
+coppice_status coppice_root_parts_changed(struct coppice_mutator *m,
+                                          const struct coppice_root_parts *parts,
+                                          size_t first,
+                                          size_t count);
+
+// Stops the calls, and frees the handle.
+coppice_status coppice_root_parts_remove(struct coppice_mutator *m, struct coppice_root_parts *parts);
+
 // What `coppice_define` calls, with the size of the struct that the caller knows.
 const struct coppice_type *coppice_define_sized(const struct coppice_heap *heap,
                                                 const struct coppice_type_spec *spec,
@@ -696,6 +749,22 @@ coppice_status coppice_fill(struct coppice_mutator *m, void *first, size_t count
 
 // Copies `count` adjacent slots between objects, with the barrier. As with `memmove`, the runs may overlap.
 coppice_status coppice_copy(struct coppice_mutator *m, void *to, const void *from, size_t count);
+
+// `coppice_fill` for a long run, which starts `offset` bytes into `object`. It passes a safepoint after every few
+// thousand slots, so that no other thread's collection waits for it.
+coppice_status coppice_fill_in_steps(struct coppice_mutator *m,
+                                     void *object,
+                                     size_t offset,
+                                     size_t count,
+                                     size_t word);
+
+// The same for `coppice_copy`.
+coppice_status coppice_copy_in_steps(struct coppice_mutator *m,
+                                     void *to,
+                                     size_t to_offset,
+                                     const void *from,
+                                     size_t from_offset,
+                                     size_t count);
 
 // A hash that never changes, and does not pin.
 uint64_t coppice_identity_hash(struct coppice_mutator *m, const void *object);

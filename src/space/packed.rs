@@ -202,15 +202,16 @@ mod tests {
 
     #[test]
     fn holes_merge_and_the_smallest_that_fits_is_cut() {
-        let (mut holes, span) = (Holes::default(), |start, len| Span::new(Address(start), len));
+        let (mut holes, span) =
+            (Holes::default(), |start: usize, len: usize| Span::new(Address(8 * start), 8 * len));
         [span(100, 50), span(400, 70), span(200, 40), span(150, 50)]
             .into_iter()
             .for_each(|it| holes.insert(it));
-        assert_eq!((holes.bytes, holes.ends.len()), (210, 2));
-        assert!(holes.best_fit(141, |_| 141).is_none());
-        assert!(holes.best_fit(60, |_| 60) == Some(span(400, 60)));
-        assert!(holes.best_fit(11, |_| 11) == Some(span(100, 11)));
-        assert_eq!(holes.bytes, 139);
+        assert_eq!((holes.bytes, holes.ends.len()), (8 * 210, 2));
+        assert!(holes.best_fit(8 * 141, |_| 8 * 141).is_none());
+        assert!(holes.best_fit(8 * 60, |_| 8 * 60) == Some(span(400, 60)));
+        assert!(holes.best_fit(8 * 11, |_| 8 * 11) == Some(span(100, 11)));
+        assert_eq!(holes.bytes, 8 * 139);
     }
 
     #[test]

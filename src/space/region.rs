@@ -117,7 +117,7 @@ pub(crate) struct RegionInfo {
     dark_matter: AtomicU32,
     /// Counts evacuations, which is what makes remembered slots within the region stale.
     incarnation: AtomicU32,
-    /// Counts the times that it has been freed.
+    /// Counts the times that it has been emptied of objects whose identities are their addresses.
     uses: AtomicU32,
     /// For a large object's first region, its number of regions; for a tail, the first region; for a packed one, its
     /// overhang.

@@ -100,6 +100,9 @@ impl Space {
         }
         abandon(rest);
         self.nursery.add_pinned(objects);
+        if !objects.iter().any(|object| object.header().grows_on_move()) {
+            regions.info(region).count_use();
+        }
         self.memory.regions.set_state(region, State::YOUNG);
         self.nursery.add(self.memory.regions, region);
     }

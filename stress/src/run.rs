@@ -168,7 +168,7 @@ impl Run<'_> {
                 if let Some(churn) = &mut self.churn {
                     threads.spawn(move || {
                         hooks.install();
-                        heap.enter(|m| churn.run(m, plan.turnover, progress));
+                        heap.enter(|m| churn.run(m, plan.turnover, plan.region_size, progress));
                     });
                 }
                 for (index, (roots, shard)) in self.roots.iter_mut().zip(&mut self.model.shards).enumerate() {

@@ -13,6 +13,7 @@ mod no_room;
 mod out_of_memory;
 mod pacing;
 mod raw;
+mod room;
 mod sizing;
 mod tagging;
 mod threads;

@@ -50,7 +50,9 @@ fn a_handle_keeps_its_object_and_the_entry_goes_with_the_object() {
 fn objects_with_one_identity_hash_have_their_own_monitors() {
     with_heap(serial(), |_, m| {
         let mut seen = std::collections::HashMap::new();
-        // Each is the first object of its nursery, so an address soon repeats.
+        // Each follows this one in its region, which it keeps from being freed, so an identity soon repeats.
+        let first = m.alloc(0_u64).unwrap();
+        let _pin = (m.pin(first), m.identity_hash(first));
         let twin = (0..100).find_map(|_| {
             let object = number(m, 1);
             let twin = seen.insert(m.identity_hash(object.get(m)), object.clone());

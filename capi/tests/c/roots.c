@@ -152,3 +152,56 @@ TEST(a_coroutine_keeps_its_locals) {
     OK(coppice_range_detach(m, range));
     OK(coppice_range_detach(m, registers));
 }
+
+enum { TABLE = 1000, PART = 100 };
+static void *table[TABLE];
+static int parts_traced;
+
+static void trace_part(void *data, size_t part, coppice_tracer *tracer) {
+    CHECK(data == table);
+    parts_traced++;
+    for (size_t at = 0; at < PART; at++) coppice_visit(tracer, &table[part * PART + at]);
+}
+
+TEST(a_tracked_range_follows_what_is_announced) {
+    coppice_tracked_range *tracked = coppice_tracked_range_attach(m, table, sizeof table / 2, COPPICE_PRECISE, "table");
+    table[300] = cell(1);
+    OK(coppice_tracked_range_changed(m, tracked, 300, 1));
+    collect_every_way();
+    table[TABLE - 1] = cell(2);
+    FAILS(coppice_tracked_range_changed(m, tracked, TABLE - 1, 1), COPPICE_BAD_ARGUMENT, "end");
+    OK(coppice_tracked_range_reattach(m, tracked, table, sizeof table));
+    collect_every_way();
+    CHECK(((Cell *)table[300])->value == 1 && ((Cell *)table[TABLE - 1])->value == 2 && stats().side_memory > 0);
+    FAILS(coppice_tracked_range_changed(m, tracked, 1, SIZE_MAX), COPPICE_BAD_ARGUMENT, "end");
+    OK(coppice_tracked_range_detach(m, tracked));
+    FAILS(coppice_tracked_range_detach(m, NULL), COPPICE_BAD_ARGUMENT, "range");
+}
+
+TEST(a_source_in_parts_is_asked_for_those_that_are_announced) {
+    memset(table, 0, sizeof table);
+    coppice_root_parts *parts = coppice_root_parts_add(m, trace_part, table, NULL);
+    collect_every_way();
+    CHECK(parts_traced == 0);
+    table[7 * PART] = cell(7);
+    OK(coppice_root_parts_changed(m, parts, 7, 1));
+    collect_every_way();
+    CHECK(parts_traced > 0 && ((Cell *)table[7 * PART])->value == 7);
+    FAILS(coppice_root_parts_changed(m, parts, (size_t)1 << 28, 1), COPPICE_BAD_ARGUMENT, "too high");
+    GIVES_NONE(coppice_root_parts_add(m, NULL, NULL, NULL), COPPICE_BAD_ARGUMENT, "trace");
+    OK(coppice_root_parts_remove(m, parts));
+}
+
+TEST(long_fills_and_copies_follow_their_objects) {
+    enum { LENGTH = 40000 };
+    const size_t items = offsetof(Vector, items);
+    roots[0] = coppice_alloc_array(m, vector_type, LENGTH);
+    roots[1] = coppice_alloc_array(m, vector_type, LENGTH);
+    roots[2] = cell(5);
+    OK(coppice_fill_in_steps(m, roots[0], items, LENGTH - 1, (uintptr_t)roots[2]));
+    OK(coppice_copy_in_steps(m, roots[1], items + sizeof(void *), roots[0], items, LENGTH - 1));
+    collect_every_way();
+    for (size_t at = 0; at < LENGTH; at++) CHECK(((Vector *)roots[1])->items[at] == (at ? roots[2] : NULL));
+    FAILS(coppice_fill_in_steps(m, roots[0], items, LENGTH + 1, 0), COPPICE_BAD_ARGUMENT, "within");
+    FAILS(coppice_copy_in_steps(m, roots[0], items, roots[1], items + 1, 1), COPPICE_BAD_ARGUMENT, "within");
+}

@@ -213,7 +213,9 @@ fn pin(leader: &mut Copier<'_>, plan: &Plan<'_>, mut pinned: Vec<ObjectRef>, ten
         if state.any(State::YOUNG) && !state.any(State::LARGE) {
             let is_aged = objects.iter().any(|object| object.header().age() >= plan.tenure_age);
             let is_roomy = objects.iter().map(|object| object.size()).sum::<usize>() < regions.size() / 4;
-            plan.space.set_stays_young(region, !is_aged || (is_roomy && !tenure && plan.tenure_age != 0));
+            // While one is hashed by its address, new objects here would get the identities of earlier ones.
+            let is_reusable = is_roomy && !objects.iter().any(|object| object.header().grows_on_move());
+            plan.space.set_stays_young(region, !is_aged || (is_reusable && !tenure && plan.tenure_age != 0));
         }
     }
     pinned.into_iter().for_each(|object| leader.pin(object));

@@ -24,7 +24,7 @@ use crate::output::Journal;
 use crate::policy::Policy;
 use crate::space::{BLOCK, Space};
 use crate::stats::{HeapStats, SideMemory, SpaceSizes};
-use crate::sync::{Arc, AtomicU64, AtomicUsize, Mutex, Weak};
+use crate::sync::{Arc, AtomicBool, AtomicU64, AtomicUsize, Mutex, Weak};
 use crate::threads::{self, Daemon, Gang, World};
 
 /// The threads of a heap: the embedder's, and its own.
@@ -45,6 +45,8 @@ pub(crate) struct Pacing {
     pub(super) errands: Errands,
     /// Full collections for want of memory.
     pub(super) last_resorts: AtomicU64,
+    /// The process has forked, or is such a child, so writing a page may copy it.
+    pub(super) has_forked: AtomicBool,
     pub(super) room: Mutex<Room>,
     /// The fewest off-heap bytes seen since a thread last waited for finalizers.
     pub(super) least_external: AtomicUsize,
@@ -117,6 +119,7 @@ impl Collector {
                 meters: Meters::default(),
                 debt: Debt::default(),
                 last_resorts: AtomicU64::new(0),
+                has_forked: AtomicBool::new(false),
                 room: Mutex::default(),
                 least_external: AtomicUsize::new(0),
                 errands: Errands::default(),

@@ -12,7 +12,7 @@
 use super::Collector;
 use super::safepoint::{persist, try_stop_from_outside};
 use crate::collect::mutator::{MutatorState, MutatorThread};
-use crate::sync::{Child, PoisonError, RwLock, RwLockWriteGuard};
+use crate::sync::{Child, Ordering, PoisonError, RwLock, RwLockWriteGuard};
 use crate::threads::Stopped;
 
 /// It closes only while the world is stopped, so a thread in the heap never waits at it.
@@ -50,6 +50,7 @@ impl Collector {
     /// another's gate, and never stop.
     pub fn freeze<'a>(&'a self, stopped: Stopped<'a, MutatorState>) -> Frozen<'a> {
         let gate = self.threads.fork_gate.0.write().unwrap_or_else(PoisonError::into_inner);
+        self.pacing.has_forked.store(true, Ordering::Relaxed);
         let holds: [Hold<'_>; 7] = [
             Box::new(self.threads.world.hold_for_fork(MutatorState::forget_if_vanished)),
             Box::new(self.threads.gang.hold_for_fork()),

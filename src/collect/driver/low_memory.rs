@@ -14,7 +14,7 @@ use super::allocation::{figures, reserve_large};
 use super::collector::Pacing;
 use super::requests::{collect, finish_cycle, finish_cycle_unless, full, start_mark};
 use super::{Inside, exhaustion, finalizer};
-use crate::collect::mutator::{AllocError, AllocFigures};
+use crate::collect::mutator::AllocError;
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Ordering, yield_now};
 
@@ -205,17 +205,11 @@ pub(super) fn retry<R>(
         rare!(AllocationOvertaken);
         inside.outside(yield_now);
     }
-    result.map_err(|error| match (error, failed().map(|size| figures(inside, size))) {
-        (AllocError::TooLarge | AllocError::StepTooLarge, _) => error,
-        (_, Some(it)) if is_step_too_large(it) => AllocError::StepTooLarge.with(it),
-        (_, Some(it)) => give_up(inside, AllocError::OutOfMemory.with(it)),
+    result.map_err(|error| match (error, failed()) {
+        (AllocError::TooLarge, _) => error,
+        (_, Some(size)) => give_up(inside, AllocError::OutOfMemory.with(figures(inside, size))),
         (_, None) => give_up(inside, AllocError::OutOfMemory),
     })
-}
-
-/// For an attempt that has failed after a full collection: whether it took most of ample room itself.
-fn is_step_too_large(figures: AllocFigures) -> bool {
-    figures.leaves_room() && figures.allocated >= (figures.limit - figures.live) / 4
 }
 
 fn give_up(inside: Inside<'_>, error: AllocError) -> AllocError {

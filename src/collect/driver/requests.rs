@@ -61,7 +61,7 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
         roots: &|| world.gather_roots(RootScope::All, &[]),
         soft_cutoff: if last_resort { u64::MAX } else { gc.mark.soft_cutoff() },
         clock: gc.pacing.meters.clock(),
-        thorough: last_resort || gc.settings.stress != 0,
+        spares_pages: !last_resort && gc.pacing.has_forked.load(Ordering::Relaxed),
         packs: last_resort || placement.packs_small,
         keeps_holes: placement.packs_large,
     };

@@ -35,8 +35,8 @@ pub(super) struct Full<'a> {
     /// Soft references that were last used before this time are weak.
     pub soft_cutoff: u64,
     pub clock: u64,
-    /// Even regions that are nearly full are compacted.
-    pub thorough: bool,
+    /// Regions that are nearly full stay as they are, since another process may share their pages.
+    pub spares_pages: bool,
     /// Medium objects may be laid across the ends of regions.
     pub packs: bool,
     /// Holes between packed objects keep their empty regions.
@@ -97,19 +97,18 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
     Compacted { marked, aftermath: Aftermath { drops, ..references.finish() } }
 }
 
-/// Whether sliding a region's objects would free too little to be worth writing its pages, which a forked process
-/// shares with its parent until then. Its tail may be a little longer than its other holes, since the objects that
-/// would follow may fit no better.
-fn is_dense(space: &Space, region: RegionIndex, thorough: bool) -> bool {
+/// Whether sliding a region's objects would free nothing, or too little to be worth writing pages that are shared. Its
+/// tail may be a little longer than its other holes, since the objects that would follow may fit no better.
+fn is_dense(space: &Space, region: RegionIndex, spares_pages: bool) -> bool {
     let span = space.memory.regions.span(region);
     let (mut inner, mut tail) = (0, 0);
     for hole in space.memory.next_marks().runs(span, false) {
         *if hole.end == span.end { &mut tail } else { &mut inner } += hole.len();
-        if inner > span.len() / 64 {
+        if !spares_pages || inner > span.len() / 64 {
             return false;
         }
     }
-    !thorough && tail <= span.len() / 8
+    tail <= span.len() / 8
 }
 
 /// Deals regions into `count` lanes in turn, so that all fill the bottom of the heap. No object is in two.
@@ -138,7 +137,7 @@ fn compact(
     let slide = Slide::new(&space.memory, &pinned, full.packs);
     let (moving, staying): (Vec<_>, Vec<_>) = in_use.iter().partition(|&&region| {
         let info = regions.info(region);
-        info.usage() == Usage::Movable && (info.is_packed() || !is_dense(space, region, full.thorough))
+        info.usage() == Usage::Movable && (info.is_packed() || !is_dense(space, region, full.spares_pages))
     });
     for &region in &moving {
         space.enter_collection_set(region);

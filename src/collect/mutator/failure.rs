@@ -11,16 +11,15 @@ use std::fmt;
 #[repr(usize)]
 #[non_exhaustive]
 pub enum AllocError {
-    /// Live data fills the heap, even after a full collection. Drop some, then pass a safepoint.
+    /// There is no room, even after a full collection. Usually live data fills the heap: drop some, then pass a
+    /// safepoint. The message says if it is instead one attempt of [`Mutator::retry`](crate::Mutator::retry) that
+    /// fills it, or objects that cannot move that break it up.
     OutOfMemory,
     /// There is no room now, and the safe API never collects in an allocation. A safepoint may make room:
     /// see [`Mutator::retry`](crate::Mutator::retry) and [`Mutator::reserve`](crate::Mutator::reserve).
     NeedsSafepoint,
     /// The object is larger than the heap's limit.
     TooLarge,
-    /// One attempt of [`Mutator::retry`](crate::Mutator::retry) fills a heap that had ample room before it. Nothing
-    /// is collected within an attempt, so split it into several.
-    StepTooLarge,
 }
 
 /// The heap as a failed allocation found it, in bytes.
@@ -31,16 +30,22 @@ pub struct AllocFigures {
     pub requested: usize,
     /// What the last mark or full collection found alive.
     pub live: usize,
-    /// What the thread had allocated since it last passed a collection.
+    /// What the thread had allocated since the nursery was last emptied.
     pub allocated: usize,
     /// The heap's limit.
     pub limit: usize,
 }
 
 impl AllocFigures {
-    /// Whether the object and all that is alive come nowhere near the limit.
-    pub(crate) fn leaves_room(self) -> bool {
-        self.live.saturating_add(self.requested) < self.limit / 4 * 3
+    /// Why a full collection left no room.
+    fn shortage(self) -> &'static str {
+        if self.live.saturating_add(self.requested) >= self.limit / 4 * 3 {
+            "live objects fill the heap"
+        } else if self.allocated >= (self.limit - self.live) / 4 {
+            "one step allocates more than the heap has free, and needs a safepoint within it"
+        } else {
+            "the heap's free bytes lie in pieces around objects that cannot move, or the system refuses more"
+        }
     }
 }
 
@@ -78,23 +83,18 @@ impl AllocError {
 impl fmt::Display for AllocError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let figures = self.figures();
-        f.write_str(match self {
-            Self::OutOfMemory if figures.is_some_and(AllocFigures::leaves_room) => {
-                "out of memory: the heap's free bytes lie in pieces around objects that cannot move"
+        match self {
+            Self::OutOfMemory => {
+                let unknown = "there is no room even after a full collection";
+                write!(f, "out of memory: {}", figures.map_or(unknown, AllocFigures::shortage))
             }
-            Self::OutOfMemory => "out of memory: live objects fill the heap",
-            Self::NeedsSafepoint => "the heap filled up between two safepoints, so it could not collect",
-            Self::TooLarge => "the object is larger than the heap's limit",
-            Self::StepTooLarge => {
-                "one step allocates more than the heap has free, and needs a safepoint within it"
+            Self::NeedsSafepoint => {
+                f.write_str("the heap filled up between two safepoints, so it could not collect")
             }
-        })?;
+            Self::TooLarge => f.write_str("the object is larger than the heap's limit"),
+        }?;
         if let Some(AllocFigures { requested, live, allocated, limit }) = figures {
-            write!(f, "; {requested} bytes requested, {live} alive, ")?;
-            if matches!(self, Self::NeedsSafepoint | Self::StepTooLarge) {
-                write!(f, "{allocated} allocated since the last collection, ")?;
-            }
-            write!(f, "limit {limit}")?;
+            write!(f, "; {requested} bytes requested, {live} alive, {allocated} new, limit {limit}")?;
         }
         f.write_str(if *self == Self::NeedsSafepoint { "" } else { " (see COPPICE_MAX_HEAP)" })
     }

@@ -8,6 +8,7 @@ use coppice_gc::AllocError;
 use coppice_gc::raw::{ObjectRef, RawHeap, RawMutator, RawRoot, Slot, TypeDescriptor};
 use fastrand::Rng;
 
+use super::awkward::Awkward;
 use crate::id::mix;
 
 /// Offsets from the header: of the table's slots, and of a node's parts.
@@ -101,7 +102,11 @@ impl<'h> Churn<'h> {
     }
 
     /// Allocates about `bytes`, in phases that each have their own pattern of deaths.
-    pub fn run(&mut self, m: &mut RawMutator, bytes: usize, progress: &AtomicU64) {
+    pub fn run(&mut self, m: &mut RawMutator, bytes: usize, region_size: usize, progress: &AtomicU64) {
+        // In half of the rounds, so that the policy is also seen without it.
+        let held = self.model.len() * NODES_IN_A_LIST * NODE_SIZE / 4;
+        let mut awkward =
+            self.rng.bool().then(|| Awkward::new(m, self.node, held, region_size, self.rng.fork()));
         for _ in 0..4 {
             // In turn, whole regions die. At random, they only grow sparse. In a few lists, most dies young.
             let (pattern, lists, mut done) = (self.rng.u8(..5), self.model.len(), 0);
@@ -115,10 +120,13 @@ impl<'h> Churn<'h> {
                     _ => (self.rng.usize(..lists), self.rng.usize(..NODES_IN_A_LIST)),
                 };
                 // Another thread may have filled the heap, and then each failure costs full collections.
-                done += self.regrow(m, list, depth).unwrap_or_else(|error| {
+                let failed = |error| {
                     assert_eq!(error, AllocError::OutOfMemory);
                     bytes / 16
-                });
+                };
+                done += self.regrow(m, list, depth).unwrap_or_else(failed);
+                // Its bytes count for less, or few lists would be renewed.
+                done += awkward.as_mut().map_or(0, |it| it.step(m).map_or_else(failed, |bytes| bytes / 8));
                 if pattern > 2 {
                     let other = self.rng.usize(..lists);
                     self.swap_tails(m, [list, other]);
@@ -126,6 +134,7 @@ impl<'h> Churn<'h> {
                 progress.fetch_add(1, Relaxed);
             }
         }
+        awkward.into_iter().for_each(|it| it.release(m));
         if self.rng.u8(..4) == 0 {
             self.drop_huge_arrays(m, bytes, progress);
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use coppice_gc::raw::{
-    AttachedRange, ObjectRef, RawMutator, RawPin, RawRoot, RootSource, Scanning, Slot, Tracer,
+    AttachedRange, ObjectRef, PartedRootSource, RawMutator, RawPin, RawRoot, RootParts, RootSource, Scanning,
+    Slot, Tracer,
 };
 use coppice_gc::{AllocError, LowBits, NanBoxing, Pinned, Root, RootStack, Untyped, ValueRoot, ValueStack};
 use fastrand::Rng;
@@ -25,6 +26,17 @@ unsafe impl RootSource for Global {
         tracer.visit(unsafe { Slot::from_ptr(self.0.as_ptr().cast()) });
     }
 }
+
+// SAFETY: as above, and each change is announced. The word is in one part of many.
+unsafe impl PartedRootSource for Global {
+    fn trace_part(&self, part: usize, tracer: &mut Tracer<'_>) {
+        if part == GLOBAL_PART {
+            self.trace(tracer);
+        }
+    }
+}
+
+const GLOBAL_PART: usize = 3;
 
 /// Attached memory. It leaks unless it is detached.
 struct Range {
@@ -72,6 +84,7 @@ enum How {
     Stack(RootStack<Untyped>),
     ValueStack(ValueStack<LowBits>),
     Source(Arc<Global>),
+    Parted(Arc<Global>, RootParts),
     Precise(Range),
     // The rest keep the object where it is.
     Pinned(Pinned<Untyped>),
@@ -104,6 +117,10 @@ impl Hold {
             (9..11, Some(m)) => How::Stack(RootStack::new(m)),
             (11..13, Some(m)) => How::ValueStack(ValueStack::new(m)),
             _ if rng.bool() => How::Precise(Range::new(raw, rng.usize(1..4), Scanning::Precise)),
+            _ if rng.bool() => {
+                let source = Arc::new(Global(AtomicUsize::new(0)));
+                How::Parted(source.clone(), raw.add_parted_root_source(source))
+            }
             _ => {
                 let source = Arc::new(Global(AtomicUsize::new(0)));
                 raw.add_root_source(source.clone());
@@ -136,6 +153,10 @@ impl Hold {
                 (0..rng.u16(..3)).for_each(|number| stack.push(cx.m(), Val::Immediate(number).to_value()));
             }
             How::Source(source) => source.0.store(object.tagged(), Relaxed),
+            How::Parted(source, parts) => {
+                source.0.store(object.tagged(), Relaxed);
+                parts.changed(cx.raw, rng.usize(..=GLOBAL_PART)..rng.usize(GLOBAL_PART + 1..9));
+            }
             How::Precise(range) => {
                 if rng.bool() {
                     range.renew(cx.raw, rng.usize(1..40));
@@ -172,7 +193,7 @@ impl Hold {
                 How::ValueRoot(root) => typed(root.get(cx.m()).as_object()),
                 How::Stack(stack) => typed(stack.get(cx.m(), 0)),
                 How::ValueStack(stack) => typed(stack.get(cx.m(), 0).and_then(|value| value.as_object())),
-                How::Source(source) => cx.untag(source.0.load(Relaxed)),
+                How::Source(source) | How::Parted(source, _) => cx.untag(source.0.load(Relaxed)),
                 How::Precise(range) => cx.untag(range.last().load(Relaxed)),
                 How::Pinned(pin) => typed(Some(Pinned::get(pin, cx.m()))).map(stayed),
                 How::Pin(pin) => Some(stayed(cx.object(pin.object()))),
@@ -185,6 +206,7 @@ impl Hold {
     pub fn release(self, cx: Cx<'_>) {
         match self.how {
             How::Source(source) => assert!(cx.raw.remove_root_source(&source)),
+            How::Parted(_, parts) => parts.remove(cx.raw),
             How::Precise(range) | How::Conservative(range) => range.detach(cx.raw),
             // SAFETY: only this root stands for the object's being fixed.
             How::Fixed => assert!(unsafe { cx.raw.free_fixed(self.address) }),

@@ -1,6 +1,7 @@
 //! The test's objects and roots, behind one interface for the safe and the raw API. Every object that is
 //! reached through it has had its id checked.
 
+mod awkward;
 mod churn;
 mod create;
 mod hold;
