@@ -97,7 +97,7 @@ impl<T: ?Sized> fmt::Debug for Pinned<T> {
 impl Mutator {
     /// Pins an object. Its address, `&raw const *object`, holds until the pin is dropped.
     ///
-    /// A pinned object keeps the rest of its region from being compacted. For a buffer that is pinned for
+    /// A pinned object keeps its region from being freed or evacuated. For a buffer that is pinned for
     /// long, prefer [`Self::alloc_fixed_array`].
     pub fn pin<T: ?Sized>(&self, object: Gc<'_, T>) -> Pinned<T> {
         // SAFETY: a `Gc` is a valid object of this heap.

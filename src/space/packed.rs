@@ -8,7 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{FreeList, MIN_HOLE, RegionIndex, Regions, Space, State, Usage};
+use super::{FreeList, RegionIndex, Regions, Space, State, Usage};
 use crate::object::{Address, Span};
 use crate::sync::Mutex;
 
@@ -187,9 +187,7 @@ impl Space {
     fn free_within(&self, holes: &mut Holes, hole: Span) -> usize {
         let (regions, whole) = (self.memory.regions, self.memory.regions.whole_within(hole));
         for end in [Span { end: whole.start, ..hole }, Span { start: whole.end, ..hole }] {
-            if end.len() >= MIN_HOLE {
-                holes.insert(end);
-            }
+            holes.insert(end);
         }
         // SAFETY: they hold no object, and only this hole led to them.
         regions.under(whole).map(|region| unsafe { self.release(region) }).count()

@@ -25,7 +25,7 @@ pub enum CollectionKind {
 pub enum Cause {
     /// The nursery's budget was used, by objects or by declared off-heap bytes.
     AllocationFailure,
-    /// The write barrier's log reached its limit.
+    /// The write barrier's log reached its limit, counting new roots, watches and changed parts of stacks.
     BarrierLog,
     /// A global mark ran out of work.
     MarkComplete,

@@ -59,7 +59,8 @@ impl Checker<'_> {
     ) -> bool {
         let mut walked = Walked::new();
         let walk = m.walk(WalkOptions::default(), |edge| {
-            let of_map = matches!(edge.target.type_name(), "Ephemeron" | "[WeakMap bucket]");
+            let of_map =
+                matches!(edge.target.type_name(), "Ephemeron" | "[WeakMap bucket]" | "[WeakMap segment]");
             walked.insert(edge.target.to_raw(), (edge.target.size(), of_map));
             Visit::Follow
         });
@@ -85,7 +86,7 @@ impl Checker<'_> {
         let bytes: usize = walked.values().map(|&(size, _)| size).sum();
         assert_eq!((census.objects, census.bytes), (walked.len(), bytes), "the census, against the walk");
         check_walk(survey, &walked);
-        self.check_spaces(&now, survey, &walked);
+        self.check_spaces(&now, &walked);
 
         m.collect(CollectionKind::Full);
         let stats = self.stage.heap.stats();
@@ -111,33 +112,42 @@ impl Checker<'_> {
         assert!(model.owed.is_empty(), "{:?} were cleared, and never queued", model.owed);
     }
 
-    /// Every region in use has a live object, and its other bytes are accounted for.
-    fn check_spaces(&self, stats: &HeapStats, survey: &Survey, walked: &Walked) {
+    /// Every byte of the regions in use is accounted for. Each has a live object, unless it lies between packed ones.
+    fn check_spaces(&self, stats: &HeapStats, walked: &Walked) {
         let size = self.stage.plan.region_size;
-        let (mut large, mut small) = (0, HashMap::<usize, usize>::new());
-        for (&object, &(bytes, _)) in walked {
+        // Of the large objects that start a region, as those with regions of their own do.
+        let (mut large, mut rounding) = (0, 0);
+        let (mut occupied, mut bytes, mut medium) = (HashSet::new(), 0, false);
+        for (&object, &(hashed, _)) in walked {
             // SAFETY: no collection has run since the walk.
-            match unsafe { crate::heap::size_of_object(object) } {
-                // A hash word does not make an object large.
-                unhashed if unhashed > size / 2 => large += unhashed.next_multiple_of(size),
-                _ => *small.entry(object.to_word() / size).or_default() += bytes,
+            let (start, unhashed) = (object.to_word(), unsafe { crate::heap::size_of_object(object) });
+            // A hash word does not make an object large.
+            if unhashed > size / 2 && start.is_multiple_of(size) {
+                (large, rounding) = (
+                    large + unhashed.next_multiple_of(size),
+                    rounding + unhashed.next_multiple_of(size) - unhashed,
+                );
             }
+            occupied.extend(start / size..(start + hashed).div_ceil(size));
+            (bytes, medium) = (bytes + hashed, medium || hashed > size / 16);
         }
-        let spaces = (stats.spaces.nursery, stats.spaces.old, stats.spaces.large);
-        assert_eq!(
-            spaces,
-            (0, small.len() * size, large),
-            "the nursery, the old space and the large objects"
+        assert!(
+            stats.spaces.nursery == 0 && stats.spaces.large <= large,
+            "{:?}, not {large} large",
+            stats.spaces
         );
-
-        // The free lists of unmovable regions are not counted.
-        let free = |small: &HashMap<_, usize>| small.values().map(|live| size - live).sum::<usize>();
-        let most = free(&small);
-        for address in survey.objects.keys().filter_map(|&id| self.model.shadow(id).address) {
-            small.remove(&(address / size));
-        }
-        let (counted, least) = (stats.free_list_bytes + stats.dark_matter, free(&small));
-        assert!((least..=most).contains(&counted), "{counted} bytes are in holes, not {least} to {most}");
+        let occupied = occupied.len() * size;
+        assert!(
+            stats.used == occupied || (medium && stats.used > occupied),
+            "{} used, not {occupied}",
+            stats.used
+        );
+        let (counted, free) = (stats.free_list_bytes + stats.dark_matter, stats.used - bytes);
+        let most = if stats.spaces.large == large { free - rounding } else { free };
+        assert!(
+            (free.saturating_sub(rounding)..=most).contains(&counted),
+            "{counted} bytes are in holes, of {free} free"
+        );
     }
 
     /// `full` collected a heap that held the `live` objects, of these `bytes`, and no others.
