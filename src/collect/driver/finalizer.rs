@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 
 use super::{Collector, Inside};
+use crate::collect::remembered::BATCH;
 use crate::collect::roots::RootCell;
 use crate::collect::weak::{CleanUp, Finalization, PendingDrops, Values};
 use crate::config::Settings;
@@ -73,6 +74,9 @@ fn finalize(gc: &Collector, is_closing: &dyn Fn() -> bool) {
                         survive_panic(|| run(root.slot()));
                         // It read the slot directly, perhaps after a mark began.
                         inside.handles().read_root(&root);
+                        if gc.weak.clean_up.finished().is_multiple_of(BATCH as u64) {
+                            inside.handles().prune_roots(BATCH);
+                        }
                     });
                 }
             }

@@ -32,9 +32,14 @@ impl Handles<'_> {
         let (cell, count) = thread.with_local(|local| self.roots.new_root(&mut local.roots, object, pins));
         if count.is_some_and(|count| count.is_multiple_of(BATCH)) {
             self.count_work(ROOT_WORK * BATCH);
-            thread.with_local(|local| self.roots.prune(CHECKS_PER_ROOT * BATCH, &mut local.roots));
+            self.prune_roots(BATCH);
         }
         cell
+    }
+
+    /// Pays for `count` new roots by looking for dead ones.
+    pub fn prune_roots(self, count: usize) {
+        self.barrier.thread.with_local(|local| self.roots.prune(CHECKS_PER_ROOT * count, &mut local.roots));
     }
 
     /// The object of a strong root of this heap.
