@@ -70,7 +70,8 @@ pub extern "C" fn coppice_current_mutator() -> *mut coppice_mutator {
 }
 
 /// Steps out of the heap before something that may wait, such as a lock or a read. Until `coppice_end_blocking`
-/// the thread touches no slot, no precise root, and no object that can move. What its scanned stack held stays.
+/// the thread touches no slot, no precise root, and no object that can move. What its scanned stack held stays,
+/// if the thread takes no object's only reference out of a frame that is over 16 KiB from the innermost one.
 #[unsafe(no_mangle)]
 pub extern "C" fn coppice_begin_blocking(m: *mut coppice_mutator) -> coppice_status {
     status(|| {

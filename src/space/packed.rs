@@ -71,8 +71,11 @@ impl PackedSpace {
         self.0.lock().holes.iter().map(|holes| holes.bytes).sum()
     }
 
-    pub fn largest_hole(&self) -> usize {
-        self.0.lock().holes.iter().filter_map(|holes| holes.by_size.last()).max().map_or(0, |hole| hole.0)
+    /// Of `usage`, or else of any.
+    pub fn largest_hole(&self, usage: Option<Usage>) -> usize {
+        let all = &self.0.lock().holes;
+        let lists = usage.map_or(&all[..], |usage| std::slice::from_ref(&all[usage as usize]));
+        lists.iter().filter_map(|holes| holes.by_size.last()).max().map_or(0, |hole| hole.0)
     }
 
     /// Takes the smallest hole that has `min` bytes, up to the end of its first region.

@@ -263,6 +263,36 @@ fn threads_that_want_the_same_room_take_turns() {
 }
 
 #[test]
+fn a_step_that_cannot_fit_fails_whatever_it_leaves_unused() {
+    for len in [REGION / 3 + 8, REGION / 5, 1001, 3 * REGION / 2] {
+        with_heap(small_heap(), |_, m| {
+            let mut attempts = 0;
+            let failed = m.retry(|m| {
+                attempts += 1;
+                assert!(attempts <= 3, "objects of {len} bytes");
+                (0..).try_for_each(|_| m.alloc_filled(len, 0_u8).map(drop))
+            });
+            assert_eq!(failed, Err(OutOfMemory));
+        });
+    }
+}
+
+#[test]
+fn a_hole_serves_a_reservation_of_any_size() {
+    with_heap(small_heap(), |_, m| {
+        let pins = Vec::from_iter((0..HELD).map(|_| {
+            churn(m, REGION);
+            m.retry(|m| Ok(m.pin(m.alloc_filled(30, 0_usize)?))).unwrap()
+        }));
+        for bytes in [1001, 1008, 129, REGION / 2 + 3] {
+            assert_eq!(m.reserve(bytes), Ok(()));
+            assert_eq!(m.alloc_filled(bytes, 7_u8).unwrap().len(), bytes);
+        }
+        drop(pins);
+    });
+}
+
+#[test]
 fn an_error_says_what_filled_the_heap() {
     with_heap(serial().max_heap(4 * MIB), |_, m| {
         let says = |error: AllocError, text: &str| assert!(error.to_string().contains(text), "{error}");

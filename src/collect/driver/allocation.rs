@@ -87,7 +87,8 @@ fn place(
     // The last allocation's share. Slices run tracing code, which must not meet memory with no header.
     slices::assist(inside, inside.thread.with_local(|local| std::mem::take(&mut local.unpaid)));
     let allocator = Allocator { barrier: inside.stores(), meters };
-    let Some((found, taken)) = allocator.place(size, descriptor, zeroed, movable) else {
+    let Some((found, taken)) = claim(inside, size, || allocator.place(size, descriptor, zeroed, movable))
+    else {
         rare!(AllocationFailed);
         let error = if meters.is_starved() { AllocError::OutOfMemory } else { AllocError::NeedsSafepoint };
         return Err(fail(inside, size, error));
@@ -96,6 +97,20 @@ fn place(
     inside.thread.with_local(|local| (local.unpaid, local.allocated) = (taken, local.allocated + taken));
     charge(inside, taken);
     Ok(found)
+}
+
+/// Runs `take`. A large object is counted first: clearing it takes long, and a thread that fails meanwhile must learn
+/// that it was overtaken.
+fn claim<R>(inside: Inside<'_>, size: usize, take: impl FnOnce() -> Option<R>) -> Option<R> {
+    if !inside.gc.is_large(size) {
+        return take();
+    }
+    let room = &inside.gc.pacing.room;
+    room.lock().claimed += size;
+    take().or_else(|| {
+        room.lock().claimed -= size;
+        None
+    })
 }
 
 fn fail(inside: Inside<'_>, size: usize, error: AllocError) -> AllocError {
@@ -134,8 +149,12 @@ fn charge(inside: Inside<'_>, bytes: usize) {
 pub(super) fn reserve_large(inside: Inside<'_>, size: usize) -> bool {
     let memory = &inside.gc.space.memory;
     inside.thread.with_local(|local| local.reserved.release(memory));
-    let held = (size <= CLEARED_INSIDE).then(|| memory.hold_run(size)).flatten();
-    let Some(span) = held.or_else(|| memory.take_run(size)) else { return false };
+    let mut held = None;
+    let take = || {
+        held = (size <= CLEARED_INSIDE).then(|| memory.hold_run(size)).flatten();
+        held.or_else(|| memory.take_run(size))
+    };
+    let Some(span) = claim(inside, size, take) else { return false };
     if held.is_none() {
         let no_fork = inside.gc.threads.fork_gate.pass();
         inside.thread.with_local(|local| local.clearing = span.len());

@@ -8,6 +8,7 @@ use super::{Collector, Halt, allocation, background, finalizer, low_memory, requ
 use crate::collect::mutator::{AllocError, Barrier, Handles, MutatorThread, Running};
 use crate::object::{Address, ObjectRef, Slot, TypeDescriptor};
 use crate::observe::StackCallback;
+use crate::space::Usage;
 use crate::stats::{Cause, CollectionKind};
 
 thread_local! {
@@ -182,16 +183,16 @@ impl<'a> Inside<'a> {
         }
     }
 
-    /// Collects until an object of `size` bytes fits.
+    /// Collects until a movable object of `size` bytes fits.
     pub fn reserve(self, size: usize) -> Result<(), AllocError> {
-        low_memory::reserve(self, size)
+        low_memory::reserve(self, size, Some(Usage::Movable))
     }
 
     /// The safepoint before a raw allocation.
     #[inline]
     pub fn prepare(self, size: usize) -> Result<(), AllocError> {
         self.poll();
-        if self.gc.is_large(size) { self.reserve(size) } else { Ok(()) }
+        if self.gc.is_large(size) { low_memory::reserve(self, size, None) } else { Ok(()) }
     }
 
     /// Runs `attempt` until it finds room, collecting in between.

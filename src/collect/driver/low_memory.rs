@@ -15,6 +15,8 @@ use super::collector::Pacing;
 use super::requests::{collect, finish_cycle, finish_cycle_unless, full, start_mark};
 use super::{Inside, exhaustion, finalizer};
 use crate::collect::mutator::AllocError;
+use crate::object::WORD;
+use crate::space::Usage;
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Ordering, yield_now};
 
@@ -68,19 +70,22 @@ fn keep_bound(inside: Inside<'_>, size: usize) {
     gc.replan();
 }
 
+/// Whether an object of `size` bytes fits without a free region. If its `usage` is not known, a hole of any will do.
+fn has_hole(inside: Inside<'_>, size: usize, usage: Option<Usage>) -> bool {
+    let gc = inside.gc;
+    gc.space.packed.largest_hole(usage) >= size
+        || (size < gc.settings.region_size && gc.ask(|_, heap| heap.lent != 0) && gc.space.has_hole(size))
+}
+
 /// Collects until an object of `size` bytes fits beside a nursery worth having. After an allocation has `failed`, it
 /// wants room to spare. Returns whether the object itself fits.
-pub(super) fn make_room(inside: Inside<'_>, size: usize, failed: bool) -> bool {
+pub(super) fn make_room(inside: Inside<'_>, size: usize, usage: Option<Usage>, failed: bool) -> bool {
     let (gc, memory) = (inside.gc, &inside.gc.space.memory);
     if size == 0 || gc.is_large(size) {
         keep_bound(inside, size);
     }
     let rounded = size.next_multiple_of(memory.regions.size());
-    let fits = || {
-        memory.free() >= rounded
-            || gc.space.packed.largest_hole() >= size
-            || (size < memory.regions.size() && gc.ask(|_, heap| heap.lent != 0) && gc.space.has_hole(size))
-    };
+    let fits = || memory.free() >= rounded || has_hole(inside, size, usage);
     let has_room = |ample: bool| fits() && gc.ask(|policy, heap| policy.has_room(heap, rounded, ample));
     if has_room(failed) {
         return true;
@@ -142,33 +147,36 @@ pub(super) fn catch_up_with_external(inside: Inside<'_>) {
 pub(super) struct Room {
     /// Bytes that were free, or that threads had reserved and were about to use.
     pub free: usize,
-    /// The allocation clock, less those reserved bytes.
+    /// The allocation clock.
     pub clock: u64,
+    /// Those reserved bytes, and the large objects that threads have reserved or begun to allocate since.
+    pub claimed: usize,
 }
 
 /// For an allocation of `size` bytes that has failed after a full collection: whether that is only because other
 /// threads took the room first. They have got on, so trying again cannot go on for ever with nothing done.
 fn was_overtaken(inside: Inside<'_>, size: usize) -> bool {
     let (gc, own) = (inside.gc, inside.thread.with_local(|local| local.allocated));
-    let (Room { free, clock }, region) = (*gc.pacing.room.lock(), gc.settings.region_size);
-    // What they have reserved is not on the clock, and what they have dropped may be free again.
+    let (Room { free, clock, claimed }, region) = (*gc.pacing.room.lock(), gc.settings.region_size);
+    // Free memory is no measure of it: that also falls by the ends of regions that this thread could not use.
     let taken = gc.pacing.meters.clock().saturating_sub(clock) as usize;
-    let others = taken.max(free.saturating_sub(gc.space.memory.free())).saturating_sub(own);
+    let others = taken.max(claimed).saturating_sub(own);
     let spare = free.checked_sub(own + size.next_multiple_of(region));
     spare.is_some_and(|spare| others >= (spare / 2).max(region))
 }
 
 /// A safepoint that collects until an object of `size` bytes fits.
-pub(super) fn reserve(inside: Inside<'_>, size: usize) -> Result<(), AllocError> {
+pub(super) fn reserve(inside: Inside<'_>, size: usize, usage: Option<Usage>) -> Result<(), AllocError> {
     let gc = inside.gc;
     if size > gc.space.memory.limit() {
         return Err(AllocError::TooLarge.with(figures(inside, size)));
     }
+    let size = size.next_multiple_of(WORD);
     inside.poll();
-    let take = || !gc.is_large(size) || reserve_large(inside, size) || gc.space.packed.largest_hole() >= size;
+    let take = || !gc.is_large(size) || reserve_large(inside, size) || has_hole(inside, size, usage);
     loop {
         // Another thread may take the room first, or the free regions may not be adjacent.
-        let reserved = make_room(inside, size, false)
+        let reserved = make_room(inside, size, usage, false)
             && (take() || {
                 collect(inside, CollectionKind::Full, Cause::LowMemory);
                 take()

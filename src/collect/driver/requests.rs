@@ -78,10 +78,8 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
         policy.after_full(heap, marked, external, thorough);
         policy.lend_holes(holes);
     });
-    *gc.pacing.room.lock() = Room {
-        free: gc.space.memory.free() + clearing,
-        clock: gc.pacing.meters.clock().saturating_sub(clearing as u64),
-    };
+    *gc.pacing.room.lock() =
+        Room { free: gc.space.memory.free() + clearing, clock: gc.pacing.meters.clock(), claimed: clearing };
     gc.pacing.last_resorts.fetch_add(last_resort.into(), Ordering::Relaxed);
 }
 

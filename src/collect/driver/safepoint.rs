@@ -31,9 +31,9 @@ pub(super) fn safepoint(inside: Inside<'_>) {
     }
     while gc.marking().is_done() && !close_mark(inside) {}
     if let Some(size) = inside.thread.with_local(|local| local.failed.take()) {
-        low_memory::make_room(inside, size, true);
+        low_memory::make_room(inside, size, None, true);
     } else if emptied {
-        low_memory::make_room(inside, 0, false);
+        low_memory::make_room(inside, 0, None, false);
         low_memory::catch_up_with_external(inside);
     }
     if gc.settings.stress != 0 {
