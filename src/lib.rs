@@ -82,12 +82,15 @@ pub mod raw;
 mod api;
 
 pub use api::{
-    Alias, Encoding, Ephemeron, Field, Finalize, Gc, GcVec, Heap, Init, InternTable, Local, LowBits, Mutator,
-    Mutex, NanBoxing, Object, Phantom, Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Trace,
-    Untyped, Value, ValueField, ValueRoot, ValueStack, ValueVec, Var, Weak, WeakMap, WeakRoot, Zeroed,
+    Alias, CellMut, CellRef, Contents, Dyn, Encoding, Ephemeron, Field, Finalize, Gc, GcCell, GcVec, Heap,
+    Held, Init, InternTable, Interner, Local, LowBits, Mutator, Mutex, NanBoxing, Object, OwnedAlias,
+    Phantom, Pinned, Plain, ReferenceQueue, Root, RootStack, Scope, Soft, Tailed, Trace, Untyped, Value,
+    ValueField, ValueMap, ValueRoot, ValueSet, ValueStack, ValueVec, Var, Weak, WeakMap, WeakRoot, Zeroed,
 };
 pub use collect::{AllocError, AllocFigures};
 pub use config::{Config, ConfigError};
+/// Lets a struct or an enum be kept in a [`GcCell`]. See the [`Contents`](trait@Contents) trait.
+pub use coppice_gc_derive::Contents;
 /// Lets a struct or an enum live in the heap. See the [`Trace`](trait@Trace) trait.
 pub use coppice_gc_derive::Trace;
 pub use observe::Site;
@@ -97,8 +100,11 @@ pub use stats::CollectionKind;
 /// For the code that the derive writes. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::api::Slots;
+    pub use crate::api::{Owned, Slots};
     pub use crate::object::{FieldPath, NameVisitor};
+
+    /// Compiles if a field may have this type.
+    pub fn field<T: crate::Trace>() {}
 }
 
 #[cfg(doctest)]

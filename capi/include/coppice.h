@@ -130,6 +130,12 @@
 // objects never move. Declared slots are ignored, and each store of what may be a pointer needs the barrier.
 #define COPPICE_CONSERVATIVE_TYPE 1
 
+// A type flag: its trace callback may report other slots each time, and slots outside the heap, as for a table from
+// `malloc` or a union with a tag. Every change, the first included, needs `coppice_begin_change` in place of the
+// barrier. No two objects may report the same slot. The callback must accept a new object, which is all zero. It
+// still runs after a finalizer, so one that frees the table makes that a change too, and leaves nothing to report.
+#define COPPICE_CONTAINER_TYPE 4
+
 // How a call ended. Later versions may add codes.
 enum coppice_status
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -391,7 +397,7 @@ typedef void (*coppice_finalizer_fn)(struct coppice_mutator *m, void *object, vo
 // Calls `coppice_visit` for each root of one part.
 typedef void (*coppice_trace_part_fn)(void *data, size_t part, struct coppice_tracer *tracer);
 
-// A type, which lives as long as its heap. Only the library makes one, and it has more members than these.
+// A type, which lives as long as its heap or until it is released. Only the library makes one, and it has more members than these.
 typedef struct coppice_type {
     // A new object's header word.
     size_t header;
@@ -410,7 +416,7 @@ typedef struct coppice_type {
 // Reports the slots of an object, or of a root source, each once. It must not use the heap.
 //
 // It runs on any thread. For an object, mutators may be running too, so what it reads to find the slots must not
-// change once the object has passed a safepoint.
+// change once the object has passed a safepoint, unless its type is a `COPPICE_CONTAINER_TYPE`.
 typedef void (*coppice_trace_fn)(void *traced, struct coppice_tracer *tracer);
 
 // Describes a type to `coppice_define`. Zero is the default of each member but the first two.
@@ -440,6 +446,9 @@ typedef struct coppice_type_spec {
     // Type flags, or-ed together.
     uint64_t flags;
 } coppice_type_spec;
+
+// Gets the `data` of a type that is gone. It runs on any thread, and must not use the heap.
+typedef void (*coppice_unloaded_fn)(void *data);
 
 // Whether `object` has the contents that `key` stands for. It may read objects, and must not use the heap.
 typedef bool (*coppice_equal_fn)(const void *object, const void *key);
@@ -628,7 +637,8 @@ coppice_status coppice_leave(struct coppice_mutator *m);
 struct coppice_mutator *coppice_current_mutator(void);
 
 // Steps out of the heap before something that may wait, such as a lock or a read. Until `coppice_end_blocking`
-// the thread touches no slot, no precise root, and no object that can move. What its scanned stack held stays.
+// the thread touches no slot, no precise root, and no object that can move. What its scanned stack held stays,
+// if the thread takes no object's only reference out of a frame that is over 16 KiB from the innermost one.
 coppice_status coppice_begin_blocking(struct coppice_mutator *m);
 
 // Steps back in. A safepoint.
@@ -665,6 +675,11 @@ coppice_status coppice_run_finalizers(struct coppice_mutator *m);
 // Declares that some object owns this much memory outside the heap, so that it is collected as promptly as a large
 // object would be. Free the result along with the memory.
 struct coppice_external *coppice_external_new(struct coppice_mutator *m, size_t bytes);
+
+// Declares this many bytes instead, as the memory grows or shrinks.
+coppice_status coppice_external_resize(struct coppice_mutator *m,
+                                       const struct coppice_external *external,
+                                       size_t bytes);
 
 // Stops counting the bytes.
 void coppice_external_free(struct coppice_external *external);
@@ -716,6 +731,13 @@ const struct coppice_type *coppice_define_sized(const struct coppice_heap *heap,
                                                 const struct coppice_type_spec *spec,
                                                 size_t size);
 
+// Lets a type go once no object has it, which a later mark or full collection finds out, or with its heap. Then
+// `unloaded` runs, unless it is null. Nothing more may be allocated with the type, and it may be used only through an
+// object that has it.
+coppice_status coppice_type_release(const struct coppice_heap *heap,
+                                    const struct coppice_type *type,
+                                    coppice_unloaded_fn unloaded);
+
 // The type that `object` was allocated with, or null if it is one of the library's own. Callbacks may call this.
 const struct coppice_type *coppice_type_of(const void *object);
 
@@ -743,6 +765,11 @@ coppice_status coppice_free_fixed(struct coppice_mutator *m, void *object);
 
 // `coppice_barrier` as a function, and its slow path.
 coppice_status coppice_barrier_slow(struct coppice_mutator *m, void *slot);
+
+// Lets this thread change an object of a `COPPICE_CONTAINER_TYPE` with plain stores, until its next safepoint. Threads
+// that share one order their own reads and changes. A pause reads the whole of each that has changed.
+coppice_status coppice_begin_change(struct coppice_mutator *m,
+                                    void *container);
 
 // Stores `word` in `count` adjacent slots of one object, with the barrier.
 coppice_status coppice_fill(struct coppice_mutator *m, void *first, size_t count, size_t word);

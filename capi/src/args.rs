@@ -44,7 +44,11 @@ impl<T> OfHeap<T> {
     }
 
     pub fn get(&self, m: &RawMutator) -> Result<&T> {
-        demand(self.0 == m.heap_id(), "an argument belongs to another heap").map(|()| &self.1)
+        self.get_in(m.heap_id())
+    }
+
+    pub fn get_in(&self, heap_id: u64) -> Result<&T> {
+        demand(self.0 == heap_id, "an argument belongs to another heap").map(|()| &self.1)
     }
 
     /// For uses that need no mutator.

@@ -17,7 +17,7 @@ pub type coppice_finalizer_fn =
 
 /// Off-heap bytes that count toward starting collections.
 pub struct coppice_external {
-    _declared: ExternalMemory,
+    declared: OfHeap<ExternalMemory>,
 }
 
 pub(crate) fn finalize(m: &mut RawMutator, root: Slot, finalizer: coppice_finalizer_fn, data: UserData) {
@@ -64,7 +64,25 @@ pub extern "C" fn coppice_run_finalizers(m: *mut coppice_mutator) -> coppice_sta
 /// object would be. Free the result along with the memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn coppice_external_new(m: *mut coppice_mutator, bytes: usize) -> *mut coppice_external {
-    value(|| mutator(m).map(|m| hand_out(coppice_external { _declared: m.declare_external(bytes) })))
+    value(|| {
+        mutator(m).map(|m| {
+            hand_out(coppice_external { declared: OfHeap::new(m.heap_id(), m.declare_external(bytes)) })
+        })
+    })
+}
+
+/// Declares this many bytes instead, as the memory grows or shrinks.
+#[unsafe(no_mangle)]
+pub extern "C" fn coppice_external_resize(
+    m: *mut coppice_mutator,
+    external: Option<&coppice_external>,
+    bytes: usize,
+) -> coppice_status {
+    status(|| {
+        let m = mutator(m)?;
+        required(external, "external")?.declared.get(&m)?.resize(&m, bytes);
+        Ok(())
+    })
 }
 
 /// Stops counting the bytes.

@@ -111,6 +111,23 @@ pub unsafe extern "C" fn coppice_barrier_slow(m: *mut coppice_mutator, slot: *mu
     })
 }
 
+/// Lets this thread change an object of a `COPPICE_CONTAINER_TYPE` with plain stores, until its next safepoint. Threads
+/// that share one order their own reads and changes. A pause reads the whole of each that has changed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn coppice_begin_change(
+    m: *mut coppice_mutator,
+    container: *mut c_void,
+) -> coppice_status {
+    // SAFETY: the header's contract.
+    status(|| unsafe {
+        let m = mutator(m)?;
+        let container = valid_object(&m, container, "container")?;
+        demand(container.type_descriptor().is_container(), "`container` is not of a container type")?;
+        m.begin_change(container);
+        Ok(())
+    })
+}
+
 /// Stores `word` in `count` adjacent slots of one object, with the barrier.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn coppice_fill(

@@ -15,6 +15,12 @@ use crate::status::*;
 /// objects never move. Declared slots are ignored, and each store of what may be a pointer needs the barrier.
 pub const COPPICE_CONSERVATIVE_TYPE: u64 = 1;
 
+/// A type flag: its trace callback may report other slots each time, and slots outside the heap, as for a table from
+/// `malloc` or a union with a tag. Every change, the first included, needs `coppice_begin_change` in place of the
+/// barrier. No two objects may report the same slot. The callback must accept a new object, which is all zero. It
+/// still runs after a finalizer, so one that frees the table makes that a change too, and leaves nothing to report.
+pub const COPPICE_CONTAINER_TYPE: u64 = 4;
+
 /// The first member of a record's struct. It belongs to the collector.
 #[repr(C)]
 pub struct coppice_header {
@@ -37,7 +43,7 @@ pub struct coppice_tracer {
 /// Reports the slots of an object, or of a root source, each once. It must not use the heap.
 ///
 /// It runs on any thread. For an object, mutators may be running too, so what it reads to find the slots must not
-/// change once the object has passed a safepoint.
+/// change once the object has passed a safepoint, unless its type is a `COPPICE_CONTAINER_TYPE`.
 pub type coppice_trace_fn = Option<unsafe extern "C" fn(traced: *mut c_void, tracer: *mut coppice_tracer)>;
 
 /// Describes a type to `coppice_define`. Zero is the default of each member but the first two.
@@ -69,7 +75,7 @@ pub struct coppice_type_spec {
     pub flags: u64,
 }
 
-/// A type, which lives as long as its heap. Only the library makes one, and it has more members than these.
+/// A type, which lives as long as its heap or until it is released. Only the library makes one, and it has more members than these.
 #[repr(C)]
 pub struct coppice_type {
     /// A new object's header word.
@@ -96,9 +102,20 @@ struct Type {
     descriptor: OfHeap<*const TypeDescriptor>,
     trace: coppice_trace_fn,
     finalizer: coppice_finalizer_fn,
+    /// Set when the type is released.
+    unloaded: OnceLock<coppice_unloaded_fn>,
 }
 
-// SAFETY: it never changes, and the header says on which threads the embedder's data is used.
+impl Drop for Type {
+    fn drop(&mut self) {
+        if let Some(Some(unloaded)) = self.unloaded.get() {
+            // SAFETY: the header's contract covers the callback.
+            unsafe { unloaded(self.public.data) };
+        }
+    }
+}
+
+// SAFETY: only its `OnceLock` changes, and the header says on which threads the embedder's data is used.
 unsafe impl Send for Type {}
 // SAFETY: as above.
 unsafe impl Sync for Type {}
@@ -158,7 +175,9 @@ unsafe fn describe(spec: &coppice_type_spec) -> Result<TypeDescriptor> {
         )
     };
     let header = if spec.element_size == 0 { RECORD } else { ARRAY };
-    demand(spec.flags & !COPPICE_CONSERVATIVE_TYPE == 0, "`flags` has a bit that is not a type flag")?;
+    const KINDS: u64 = COPPICE_CONSERVATIVE_TYPE | COPPICE_CONTAINER_TYPE;
+    demand(spec.flags & !KINDS == 0, "`flags` has a bit that is not a type flag")?;
+    demand(spec.flags != KINDS, "a type cannot be both conservative and a container")?;
     demand(
         spec.size >= header && spec.size.is_multiple_of(OBJECT_ALIGNMENT),
         "`size` must be a multiple of 8 that covers the header",
@@ -192,7 +211,11 @@ unsafe fn describe(spec: &coppice_type_spec) -> Result<TypeDescriptor> {
     if spec.finalizer.is_some() {
         descriptor = descriptor.with_finalizer(finalize_object);
     }
-    Ok(if spec.flags & COPPICE_CONSERVATIVE_TYPE == 0 { descriptor } else { descriptor.conservative() })
+    Ok(match spec.flags {
+        COPPICE_CONSERVATIVE_TYPE => descriptor.conservative(),
+        COPPICE_CONTAINER_TYPE => descriptor.container(),
+        _ => descriptor,
+    })
 }
 
 /// What `coppice_define` calls, with the size of the struct that the caller knows.
@@ -219,7 +242,34 @@ pub unsafe extern "C" fn coppice_define_sized(
             data,
         };
         let descriptor = OfHeap::new(heap.id(), std::ptr::from_ref(descriptor));
-        Ok(std::ptr::from_ref(cell.get_or_init(|| Type { public, descriptor, trace, finalizer })).cast())
+        Ok(std::ptr::from_ref(cell.get_or_init(|| Type {
+            public,
+            descriptor,
+            trace,
+            finalizer,
+            unloaded: OnceLock::new(),
+        }))
+        .cast())
+    })
+}
+
+/// Gets the `data` of a type that is gone. It runs on any thread, and must not use the heap.
+pub type coppice_unloaded_fn = Option<unsafe extern "C" fn(data: *mut c_void)>;
+
+/// Lets a type go once no object has it, which a later mark or full collection finds out, or with its heap. Then
+/// `unloaded` runs, unless it is null. Nothing more may be allocated with the type, and it may be used only through an
+/// object that has it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn coppice_type_release(
+    heap: Option<&coppice_heap>,
+    r#type: *const coppice_type,
+    unloaded: coppice_unloaded_fn,
+) -> coppice_status {
+    // SAFETY: the header's contract.
+    status(|| unsafe {
+        let (heap, given) = (usable(heap)?, required(r#type.cast::<Type>().as_ref(), "type")?);
+        let descriptor = *given.descriptor.get_in(heap.id())?;
+        demand(given.unloaded.set(unloaded).is_ok() && heap.release(descriptor), "the type has been released")
     })
 }
 

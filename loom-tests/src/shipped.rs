@@ -10,6 +10,8 @@ pub(crate) mod object;
 #[path = "../../src/space/mod.rs"]
 pub(crate) mod space;
 
+#[path = "../../src/threads/borrow.rs"]
+pub(crate) mod borrow;
 #[path = "../../src/threads/crew.rs"]
 pub(crate) mod crew;
 #[path = "../../src/threads/daemon.rs"]

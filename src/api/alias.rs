@@ -6,9 +6,10 @@ use std::marker::PhantomData;
 use super::object::sealed::Layout;
 use super::root::Marker;
 use super::{Gc, Heap, Init, Mutator, Trace};
-use crate::collect::AllocError;
+use crate::collect::{AllocError, Collector};
 use crate::heap_id::HeapId;
 use crate::object::Address;
+use crate::sync::{Arc, Weak};
 
 /// A name for some objects of type `T`, such as the instances of one class.
 ///
@@ -32,7 +33,51 @@ pub struct Alias<T> {
     marker: Marker<T>,
 }
 
+/// An [`Alias`] for a class or a module that can be unloaded. Its memory is freed once it has been dropped and no
+/// object goes by it. It does not keep the heap alive, so an object can own it.
+///
+/// ```
+/// # use coppice_gc::Gc;
+/// # let heap = coppice_gc::Heap::new(Default::default()).unwrap();
+/// let class = heap.owned_alias::<f64>("Celsius");
+/// heap.enter(|m| {
+///     let boiling = Gc::erase(class.alloc(m, 100.0).unwrap());
+///     drop(class);
+///     assert_eq!(boiling.type_name(), "Celsius");
+/// });
+/// ```
+pub struct OwnedAlias<T>(Alias<T>, Weak<Collector>);
+
+impl<T: Trace> OwnedAlias<T> {
+    /// Like [`Mutator::alloc_aliased`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn alloc<'m>(&self, m: &'m Mutator, init: impl Init<Target = T>) -> Result<Gc<'m, T>, AllocError> {
+        m.alloc_aliased(self.0, init)
+    }
+}
+
+impl<T> Drop for OwnedAlias<T> {
+    fn drop(&mut self) {
+        if let Some(gc) = self.1.upgrade() {
+            let _no_fork = gc.threads.fork_gate.pass();
+            gc.release_type(self.0.descriptor);
+        }
+    }
+}
+
+impl<T> fmt::Debug for OwnedAlias<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OwnedAlias").finish_non_exhaustive()
+    }
+}
+
 impl Heap {
+    /// Makes an alias that can be unloaded.
+    pub fn owned_alias<T: Trace>(&self, name: &str) -> OwnedAlias<T> {
+        OwnedAlias(self.alias(name), Arc::downgrade(self.as_raw().collector()))
+    }
+
     /// Makes an alias. It takes about 512 bytes until the heap is dropped, so keep it with the compiled code.
     pub fn alias<T: Trace>(&self, name: &str) -> Alias<T> {
         let descriptor = Address::of(self.as_raw().define(T::DESCRIPTOR.renamed(name)));

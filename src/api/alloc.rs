@@ -7,6 +7,7 @@ use std::mem::needs_drop;
 use std::panic::Location;
 
 use super::object::sealed::Layout;
+use super::object::{is_padded, note_padding, values_at};
 use super::{Gc, Init, Mutator, Object, Trace, Zeroed};
 use crate::collect::AllocError;
 use crate::object::{ObjectRef, TypeDescriptor, WORD, fill};
@@ -21,7 +22,11 @@ impl Mutator {
     /// The caller initializes the rest of it, or makes it a filler, before it returns.
     #[inline(always)]
     #[track_caller]
-    unsafe fn create<T: Object + ?Sized>(&self, len: usize, zeroed: bool) -> Result<ObjectRef, AllocError> {
+    pub(super) unsafe fn create<T: Object + ?Sized>(
+        &self,
+        len: usize,
+        zeroed: bool,
+    ) -> Result<ObjectRef, AllocError> {
         // SAFETY: the caller's promise, and the descriptor is static.
         unsafe { self.create_described::<T>(T::DESCRIPTOR, len, zeroed) }
     }
@@ -37,6 +42,10 @@ impl Mutator {
         zeroed: bool,
     ) -> Result<ObjectRef, AllocError> {
         let inside = self.inside();
+        if T::IS_PADDED {
+            // SAFETY: the caller's promise.
+            return unsafe { self.create_unmovable::<T>(descriptor, len) };
+        }
         let size = T::DESCRIPTOR.size_for(len).ok_or_else(AllocError::overflow)?;
         let address = match inside.thread.tlh.bump(size) {
             Some(address) if zeroed => {
@@ -51,18 +60,43 @@ impl Mutator {
         Ok(unsafe { ObjectRef::create(address, descriptor, len) })
     }
 
+    /// The same for a zeroed object that never moves.
+    ///
+    /// # Safety
+    /// As for [`Self::create_described`].
+    #[inline(always)]
+    #[track_caller]
+    pub(super) unsafe fn create_unmovable<T: Object + ?Sized>(
+        &self,
+        descriptor: &TypeDescriptor,
+        len: usize,
+    ) -> Result<ObjectRef, AllocError> {
+        // SAFETY: the caller's promise, and the object is new.
+        unsafe {
+            let object = self.inside().allocate_unmovable(descriptor, len, Location::caller())?;
+            if T::IS_PADDED {
+                note_padding(object);
+            }
+            Ok(object)
+        }
+    }
+
+    /// Says that a new object, whose values take `bytes`, has been given references without the barrier.
+    #[inline(always)]
+    pub(super) fn initialized(&self, object: ObjectRef, bytes: usize) {
+        if bytes + 3 * WORD > NEVER_LARGE && self.inside().gc.is_large(object.size()) {
+            self.inside().stores().initialized_old(object);
+        }
+    }
+
     /// Tells the collector what it must know of `count` new values of type `V`.
     ///
     /// # Safety
     /// They have been written to `object`, which is a new `T`.
     #[inline(always)]
     unsafe fn publish<T: ?Sized + 'static, V: Trace>(&self, object: ObjectRef, count: usize) -> Gc<'_, T> {
-        let inside = self.inside();
-        if !V::SLOTS.is_none()
-            && count * size_of::<V>() + 2 * WORD > NEVER_LARGE
-            && inside.gc.is_large(object.size())
-        {
-            inside.stores().initialized_old(object);
+        if !V::SLOTS.is_none() && !is_padded::<V>() {
+            self.initialized(object, count * size_of::<V>());
         }
         // SAFETY: the caller's promise.
         unsafe { self.register::<T, V>(object) }
@@ -74,11 +108,15 @@ impl Mutator {
     /// `object` is a new `T` whose values, of type `V`, have been written.
     #[inline(always)]
     pub(super) unsafe fn register<T: ?Sized + 'static, V: Trace>(&self, object: ObjectRef) -> Gc<'_, T> {
-        // SAFETY: the caller's promise. Only a record has the type of its value.
-        if needs_drop::<V>()
-            && (TypeId::of::<T>() != TypeId::of::<V>() || unsafe { V::view(object) }.has_drop())
-        {
-            self.inside().handles().watch_for_drop(object);
+        if needs_drop::<V>() {
+            let is_array = TypeId::of::<T>() == TypeId::of::<[V]>();
+            // SAFETY: the caller's promise.
+            let values =
+                unsafe { if is_array { <[V]>::view(object) } else { std::slice::from_ref(V::view(object)) } };
+            if is_array || values[0].has_drop() {
+                self.inside().handles().watch_for_drop(object);
+                self.inside().count_owned(values.iter().map(V::owned_bytes).sum::<usize>() as isize);
+            }
         }
         // SAFETY: the caller's promise, and the result borrows the mutator.
         unsafe {
@@ -101,7 +139,7 @@ impl Mutator {
         // SAFETY: the value is written at once, and converting it runs none of the embedder's code.
         unsafe {
             let object = self.create_described::<T>(descriptor, 0, false)?;
-            object.as_ptr(WORD).cast::<I::Target>().write(init.into_target());
+            values_at::<I::Target>(object.as_ptr(WORD)).write(init.into_target());
             Ok(self.publish::<T, I::Target>(object, 1))
         }
     }
@@ -182,8 +220,19 @@ impl Mutator {
     pub fn alloc_array_from_fn<I: Init>(
         &self,
         len: usize,
-        mut element: impl FnMut(usize) -> Result<I, AllocError>,
+        element: impl FnMut(usize) -> Result<I, AllocError>,
     ) -> Result<Gc<'_, [I::Target]>, AllocError> {
+        self.alloc_array_from_fn_or(len, element)
+    }
+
+    /// The same, with the caller's own error type.
+    #[inline]
+    #[track_caller]
+    pub fn alloc_array_from_fn_or<I: Init, E: From<AllocError>>(
+        &self,
+        len: usize,
+        mut element: impl FnMut(usize) -> Result<I, E>,
+    ) -> Result<Gc<'_, [I::Target]>, E> {
         struct Unfinished<T>(ObjectRef, *mut [T]);
         impl<T> Drop for Unfinished<T> {
             fn drop(&mut self) {
@@ -274,6 +323,6 @@ impl Mutator {
 }
 
 #[inline(always)]
-fn elements<T>(array: ObjectRef) -> *mut T {
-    array.as_ptr(2 * WORD).cast()
+pub(super) fn elements<T>(array: ObjectRef) -> *mut T {
+    values_at(array.as_ptr(2 * WORD))
 }

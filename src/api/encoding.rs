@@ -10,12 +10,13 @@ pub(super) mod sealed {
     pub trait Words {
         /// A word is null or a reference if none of these bits is set.
         const NOT_REFERENCE: u64;
+        /// An immediate is shifted left by the first, and has the second added.
+        const IMMEDIATE: (u32, u64);
 
         fn from_int(int: i64) -> Option<u64>;
         fn to_int(word: u64) -> Option<i64>;
         fn from_float(float: f64) -> Option<u64>;
         fn to_float(word: u64) -> Option<f64>;
-        fn from_immediate(immediate: u32) -> u64;
         fn to_immediate(word: u64) -> Option<u32>;
     }
 }
@@ -57,6 +58,7 @@ impl Encoding for NanBoxing {}
 
 impl sealed::Words for NanBoxing {
     const NOT_REFERENCE: u64 = !(Self::IMMEDIATES - 1);
+    const IMMEDIATE: (u32, u64) = (0, Self::IMMEDIATES);
 
     #[inline(always)]
     fn from_int(int: i64) -> Option<u64> {
@@ -78,11 +80,6 @@ impl sealed::Words for NanBoxing {
     #[inline(always)]
     fn to_float(word: u64) -> Option<f64> {
         word.checked_sub(Self::FLOATS).map(f64::from_bits)
-    }
-
-    #[inline(always)]
-    fn from_immediate(immediate: u32) -> u64 {
-        Self::IMMEDIATES + u64::from(immediate)
     }
 
     #[inline(always)]
@@ -112,6 +109,7 @@ impl Encoding for LowBits {}
 
 impl sealed::Words for LowBits {
     const NOT_REFERENCE: u64 = 0b111;
+    const IMMEDIATE: (u32, u64) = (3, 0b100);
 
     #[inline(always)]
     fn from_int(int: i64) -> Option<u64> {
@@ -139,11 +137,6 @@ impl sealed::Words for LowBits {
         let payload = word >> 2;
         let rotated = if payload < 2 { payload } else { payload + Self::LEAST };
         (word & 0b11 == 0b10).then_some(f64::from_bits(rotated.rotate_right(1)))
-    }
-
-    #[inline(always)]
-    fn from_immediate(immediate: u32) -> u64 {
-        u64::from(immediate) << 3 | 0b100
     }
 
     #[inline(always)]

@@ -68,6 +68,13 @@ fn slot_at<F>(field: *const F) -> Slot {
     unsafe { Slot::at(Address::of(field)) }
 }
 
+impl<T: ?Sized> Field<T> {
+    #[inline(always)]
+    pub(super) fn slot(&self) -> Slot {
+        slot_at(self)
+    }
+}
+
 /// Implements a type of field. `$content` is what it holds, for the lifetime `$m`.
 macro_rules! field {
     ($field:ident<$parameter:ident: [$($bound:tt)*]>, $m:lifetime => $content:ty) => {

@@ -1,7 +1,9 @@
 //! The pointer to an object.
 
 use std::any::TypeId;
+use std::borrow::Borrow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::ops::Deref;
 
@@ -10,7 +12,7 @@ use crate::object::ObjectRef;
 
 /// A pointer to an object, valid until the [`Mutator`](crate::Mutator) that it borrows reaches a safepoint.
 ///
-/// It is one machine word, is `Copy`, and dereferences to `T`. To keep the object across a safepoint, root it
+/// It is one machine word, is `Copy`, and dereferences to `T`, whose `==`, hash and display it has too. To keep the object across a safepoint, root it
 /// with a [`Scope`](crate::Scope), a [`RootStack`](crate::RootStack) or a [`Root`](crate::Root). Forgetting to
 /// is a compile error:
 ///
@@ -108,6 +110,43 @@ impl<T: Object + ?Sized> Deref for Gc<'_, T> {
     #[inline(always)]
     fn deref(&self) -> &T {
         Gc::to_ref(*self)
+    }
+}
+
+// As with `Rc`, these go by the contents. `Value` goes by identity.
+
+impl<T: Object + PartialEq + ?Sized> PartialEq for Gc<'_, T> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl<T: Object + PartialEq + ?Sized> PartialEq<T> for Gc<'_, T> {
+    #[inline]
+    fn eq(&self, other: &T) -> bool {
+        **self == *other
+    }
+}
+
+impl<T: Object + Eq + ?Sized> Eq for Gc<'_, T> {}
+
+impl<T: Object + Hash + ?Sized> Hash for Gc<'_, T> {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
+impl Borrow<str> for Gc<'_, str> {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl<T: Object + fmt::Display + ?Sized> fmt::Display for Gc<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
     }
 }
 

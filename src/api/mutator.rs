@@ -88,6 +88,9 @@ impl Mutator {
     /// Runs `attempt`, and if it finds no room, collects and runs it again, up to three times in all, and
     /// more only if other threads take the room first. So the error is never [`AllocError::NeedsSafepoint`].
     ///
+    /// A step must allocate before it changes anything. To show up one that does not, `COPPICE_STRESS` makes an
+    /// allocation of the first attempt fail.
+    ///
     /// ```
     /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
     /// let buffer = m.retry(|m| Ok(m.root(m.alloc_filled(1 << 20, 7_u8)?))).unwrap();
@@ -99,7 +102,36 @@ impl Mutator {
         &mut self,
         mut attempt: impl FnMut(&Self) -> Result<R, AllocError>,
     ) -> Result<R, AllocError> {
-        self.inside().retry(|| attempt(self))
+        self.inside().retry_step(|| attempt(self))
+    }
+
+    /// Like [`Self::retry`], for a step with an error type of its own. It is repeated if it fails after an allocation
+    /// in it has, and any other error is returned at once.
+    #[inline]
+    pub fn retry_or<R, E: From<AllocError>>(
+        &mut self,
+        mut attempt: impl FnMut(&Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.retry(|m| m.inside().sort_failure(|| attempt(m)))?
+    }
+
+    /// Like [`Self::retry_or`], for a step whose result is an object. For a value, the step can return it
+    /// [held](crate::Scope::hold).
+    ///
+    /// ```
+    /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+    /// let text = m.retry_object(|m| m.alloc_str("made")).unwrap();
+    /// assert_eq!(&*text, "made");
+    /// # });
+    /// ```
+    #[inline]
+    pub fn retry_object<T: ?Sized, E: From<AllocError>>(
+        &mut self,
+        mut attempt: impl FnMut(&Self) -> Result<Gc<'_, T>, E>,
+    ) -> Result<Gc<'_, T>, E> {
+        let object = self.retry_or(|m| attempt(m).map(Gc::to_raw))?;
+        // SAFETY: no safepoint follows the attempt that succeeds, and the result borrows the mutator.
+        Ok(unsafe { Gc::from_raw(object) })
     }
 
     /// Calls `step` with a few thousand of `indices` at a time, lowest first, and passes a safepoint after each call.
@@ -170,5 +202,11 @@ impl Mutator {
 impl AsMut<RawMutator> for Mutator {
     fn as_mut(&mut self) -> &mut RawMutator {
         &mut self.0
+    }
+}
+
+impl AsRef<RawMutator> for Mutator {
+    fn as_ref(&self) -> &RawMutator {
+        &self.0
     }
 }

@@ -4,13 +4,17 @@ use std::any::{TypeId, type_name};
 use std::mem::needs_drop;
 
 use super::Trace;
-use crate::object::{FieldPath, Name, NameVisitor, ObjectRef, SlotMap, Tracer, TypeDescriptor, WORD};
+use crate::object::{
+    FieldPath, Name, NameVisitor, ObjectRef, SlotMap, TraceFn, Tracer, TypeDescriptor, WORD,
+};
 
 pub(super) mod sealed {
     use super::{ObjectRef, TypeDescriptor};
 
     pub trait Layout {
         const DESCRIPTOR: &'static TypeDescriptor;
+        /// See [`is_padded`](super::is_padded).
+        const IS_PADDED: bool = false;
 
         /// # Safety
         /// The object has this type, and neither moves nor dies during `'a`.
@@ -20,15 +24,20 @@ pub(super) mod sealed {
 
 /// What a [`Gc`](crate::Gc) can point to: a [`Trace`] type, an array `[T]` of one, a `str`, a
 /// collection or reference of this crate, or [`Untyped`]. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a type of object",
+    note = "derive `Trace` for it; for a trait object use `Dyn<dyn Trait>`, and for `Contents` a `GcCell`"
+)]
 pub trait Object: sealed::Layout + 'static {}
 
+#[diagnostic::do_not_recommend]
 impl<T: sealed::Layout + ?Sized + 'static> Object for T {}
 
 /// An object whose type is known only at run time. See [`Gc::erase`](crate::Gc::erase).
 #[derive(Debug)]
 pub struct Untyped(());
 
-const fn slot_map<T: Trace>() -> SlotMap {
+pub(super) const fn slot_map<T: Trace>() -> SlotMap {
     unsafe fn trace<T: Trace>(data: *mut u8, tracer: &mut Tracer<'_>) {
         // SAFETY: the descriptor was made for a `T`.
         unsafe { &*data.cast::<T>() }.trace(tracer);
@@ -36,50 +45,112 @@ const fn slot_map<T: Trace>() -> SlotMap {
     SlotMap::new(T::SLOTS.words, if T::SLOTS.dynamic { Some(trace::<T>) } else { None })
 }
 
+const MAX_ALIGNMENT: usize = 2 * WORD;
+
+/// Whether a `T` is aligned to more than an object is. Its objects then never move, and have two more words: the first
+/// field says how far on the values start, and the other word is before or after those.
+pub(super) const fn is_padded<T>() -> bool {
+    align_of::<T>() > WORD
+}
+
+/// The first value of a record or an array of `T`, given where its fields start.
+#[inline(always)]
+pub(super) fn values_at<T>(fields: *mut u8) -> *mut T {
+    fields
+        .map_addr(|at| if is_padded::<T>() { (at + WORD).next_multiple_of(MAX_ALIGNMENT) } else { at })
+        .cast()
+}
+
+/// Writes the first field of a new object of a padded type.
+///
+/// # Safety
+/// Nothing else can see the object.
+pub(super) unsafe fn note_padding(object: ObjectRef) {
+    let fields = object.as_ptr(object.descriptor().fields_offset());
+    // SAFETY: the caller's promise.
+    unsafe {
+        fields.cast::<usize>().write((fields.addr() + WORD).next_multiple_of(MAX_ALIGNMENT) - fields.addr())
+    };
+}
+
 /// The descriptor of objects of type `O`, which are one `T` or an array of them.
 pub(super) const fn describe<O: ?Sized + 'static, T: Trace>(array: bool) -> TypeDescriptor {
     unsafe fn drop<T>(data: *mut u8, count: usize) {
-        // SAFETY: the caller gives up `count` values of the type that the descriptor was made for.
-        unsafe { std::ptr::slice_from_raw_parts_mut(data.cast::<T>(), count).drop_in_place() };
+        // SAFETY: the caller gives up `count` values of the type that the descriptor was made for. They have been moved
+        // out of the heap, which keeps only the alignment of a word.
+        unsafe {
+            if is_padded::<T>() {
+                let first = data.add(data.cast::<usize>().read()).cast::<T>();
+                Vec::from_iter((0..count).map(|index| first.add(index).read_unaligned())).clear();
+            } else {
+                std::ptr::slice_from_raw_parts_mut(data.cast::<T>(), count).drop_in_place();
+            }
+        }
+    }
+    unsafe fn owned<T: Trace>(data: *mut u8, count: usize) -> usize {
+        // SAFETY: the descriptor was made for a `T`.
+        unsafe { std::slice::from_raw_parts(values_at::<T>(data), count) }.iter().map(T::owned_bytes).sum()
     }
     unsafe fn named<T: Trace>(data: *mut u8, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
         // SAFETY: the descriptor was made for a `T`.
-        unsafe { &*data.cast::<T>() }.trace_named(path, visit);
+        unsafe { &*values_at::<T>(data) }.trace_named(path, visit);
+    }
+    unsafe fn trace_padded<T: Trace, const ARRAY: bool>(fields: *mut u8, tracer: &mut Tracer<'_>) {
+        // SAFETY: the descriptor was made for a `T`, and an array's length comes before its fields.
+        let values = unsafe {
+            std::slice::from_raw_parts(
+                values_at::<T>(fields),
+                if ARRAY { fields.cast::<usize>().sub(1).read() } else { 1 },
+            )
+        };
+        values.iter().for_each(|value| value.trace(tracer));
     }
     assert!(
-        align_of::<T>() <= WORD,
-        "heap objects are aligned to 8 bytes; put the over-aligned part in a `Box`"
+        align_of::<T>() <= MAX_ALIGNMENT,
+        "heap objects are aligned to at most 16 bytes; put the over-aligned part in a `Box`"
     );
     assert!(!array || size_of::<T>() != 0, "an array's elements cannot be zero-sized");
-    let name = Name::Rust(type_name::<O>);
-    let mut descriptor = match array {
-        true => TypeDescriptor::new(name, 0, size_of::<T>(), SlotMap::new(0, None), slot_map::<T>()),
-        false => TypeDescriptor::new(name, size_of::<T>(), 0, slot_map::<T>(), SlotMap::new(0, None)),
+    let (name, size) = (Name::Rust(type_name::<O>), size_of::<T>());
+    let mut descriptor = if is_padded::<T>() {
+        let trace: TraceFn = if array { trace_padded::<T, true> } else { trace_padded::<T, false> };
+        let slots = SlotMap::new(0, if T::SLOTS.is_none() { None } else { Some(trace) });
+        let (fields, element) = if array { (0, size) } else { (size, 0) };
+        TypeDescriptor::new(name, MAX_ALIGNMENT + fields, element, slots, SlotMap::new(0, None))
+    } else if array {
+        TypeDescriptor::new(name, 0, size, SlotMap::new(0, None), slot_map::<T>())
+    } else {
+        TypeDescriptor::new(name, size, 0, slot_map::<T>(), SlotMap::new(0, None))
     };
-    descriptor.drop = if needs_drop::<T>() { Some(drop::<T>) } else { None };
+    if needs_drop::<T>() {
+        descriptor.drop = Some(drop::<T>);
+        descriptor.owned = Some(owned::<T>);
+    }
     descriptor.only_frees = T::ONLY_FREES && !array;
-    descriptor.named = if T::SLOTS.is_none() { None } else { Some(named::<T>) };
+    descriptor.named =
+        if T::SLOTS.is_none() || (array && is_padded::<T>()) { None } else { Some(named::<T>) };
     descriptor.type_id = Some(TypeId::of::<O>());
     descriptor
 }
 
 impl<T: Trace> sealed::Layout for T {
     const DESCRIPTOR: &'static TypeDescriptor = &describe::<T, T>(false);
+    const IS_PADDED: bool = is_padded::<T>();
 
     #[inline(always)]
     unsafe fn view<'a>(object: ObjectRef) -> &'a T {
         // SAFETY: the value follows the header.
-        unsafe { &*object.as_ptr(WORD).cast() }
+        unsafe { &*values_at(object.as_ptr(WORD)) }
     }
 }
 
 impl<T: Trace> sealed::Layout for [T] {
     const DESCRIPTOR: &'static TypeDescriptor = &describe::<[T], T>(true);
+    const IS_PADDED: bool = is_padded::<T>();
 
     #[inline(always)]
     unsafe fn view<'a>(object: ObjectRef) -> &'a [T] {
         // SAFETY: the elements follow the header and the length.
-        unsafe { std::slice::from_raw_parts(object.as_ptr(2 * WORD).cast(), object.len()) }
+        unsafe { std::slice::from_raw_parts(values_at(object.as_ptr(2 * WORD)), object.len()) }
     }
 }
 
@@ -139,7 +210,7 @@ macro_rules! builtin {
 pub(super) use builtin;
 
 /// # Safety
-/// `T` was defined by [`builtin`], so that `view` is the only source of references to it.
+/// `T` is [`Opaque`], so that `view` is the only source of references to it.
 #[inline(always)]
 pub(super) unsafe fn object_of<T>(builtin: &T) -> ObjectRef {
     // SAFETY: the caller's promise.

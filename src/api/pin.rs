@@ -3,12 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::panic::Location;
 
+use super::alloc::elements;
 use super::object::sealed::Layout;
+use super::object::values_at;
 use super::{Gc, Init, Mutator, Object, Root, Zeroed};
 use crate::collect::{AllocError, Collector};
-use crate::object::WORD;
+use crate::object::{ObjectRef, WORD};
 use crate::raw::RawPin;
 use crate::sync::Arc;
 
@@ -32,6 +33,10 @@ pub struct Pinned<T: ?Sized> {
 }
 
 impl<T: Object + ?Sized> Pinned<T> {
+    pub(super) fn object(this: &Self) -> ObjectRef {
+        this.pin.object()
+    }
+
     /// The object. (Not a method, since a pinned array has a `get` of its own.)
     ///
     /// # Panics
@@ -53,7 +58,7 @@ impl<T: Zeroed> Pinned<[T]> {
     #[track_caller]
     pub fn resize(this: &mut Self, m: &Mutator, len: usize) -> Result<(), AllocError> {
         let (from, to) = (Self::get(this, m), m.alloc_unmovable_array::<T>(len)?);
-        let first = Gc::to_raw(to).as_ptr(2 * WORD).cast::<T>();
+        let first = elements::<T>(Gc::to_raw(to));
         for (index, element) in from.iter().take(len).enumerate() {
             // SAFETY: `to` is new, so nothing borrows it, and its slots take initializing stores.
             unsafe { element.copy_to(first.add(index)) };
@@ -110,9 +115,8 @@ impl Mutator {
     pub fn alloc_unmovable<I: Init>(&self, init: I) -> Result<Gc<'_, I::Target>, AllocError> {
         // SAFETY: the descriptor is static, and the value is written at once.
         unsafe {
-            let object =
-                self.inside().allocate_unmovable(<I::Target as Layout>::DESCRIPTOR, 0, Location::caller())?;
-            object.as_ptr(WORD).cast::<I::Target>().write(init.into_target());
+            let object = self.create_unmovable::<I::Target>(<I::Target as Layout>::DESCRIPTOR, 0)?;
+            values_at::<I::Target>(object.as_ptr(WORD)).write(init.into_target());
             Ok(self.register::<I::Target, I::Target>(object))
         }
     }
@@ -121,9 +125,7 @@ impl Mutator {
     #[track_caller]
     pub fn alloc_unmovable_array<T: Zeroed>(&self, len: usize) -> Result<Gc<'_, [T]>, AllocError> {
         // SAFETY: the descriptor is static, and zero is a `T` that needs no drop.
-        unsafe {
-            Ok(Gc::from_raw(self.inside().allocate_unmovable(<[T]>::DESCRIPTOR, len, Location::caller())?))
-        }
+        unsafe { Ok(Gc::from_raw(self.create_unmovable::<[T]>(<[T]>::DESCRIPTOR, len)?)) }
     }
 
     /// Allocates an array of zeros that neither moves nor is collected until the result is dropped. It can be

@@ -9,7 +9,7 @@ use std::sync::atomic::{
 };
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use super::{Alias, Init, Slots, Trace, Zeroed};
+use super::{Alias, Init, OwnedAlias, Slots, Trace, Zeroed};
 use crate::object::Tracer;
 use crate::raw::ExternalMemory;
 
@@ -42,10 +42,11 @@ impl<T> Deref for Plain<T> {
     }
 }
 
-/// A type that `frees` its contents does nothing else when it is dropped.
+/// A type that `frees` its contents does nothing else when it is dropped. After the arrow is the memory that it owns.
 macro_rules! plain {
-    ($([$($parameters:tt)*] $type:ty $(: frees $contents:ty)?),* $(,)?) => {$(
+    ($([$($parameters:tt)*] $type:ty $(: frees $contents:ty)? $(=> $owned:expr)?),* $(,)?) => {$(
         // SAFETY: a `Gc` or a `Field` within it would make it neither `Send` nor `Sync`.
+        #[diagnostic::do_not_recommend]
         unsafe impl<$($parameters)*> Trace for $type where Self: Send + Sync + 'static {
             type Init<'m> = Self;
             const SLOTS: Slots = Slots::NONE;
@@ -53,9 +54,18 @@ macro_rules! plain {
 
             #[inline(always)]
             fn trace(&self, _: &mut Tracer<'_>) {}
+
+            $(
+                #[inline(always)]
+                fn owned_bytes(&self) -> usize {
+                    let owned: fn(&Self) -> usize = $owned;
+                    owned(self)
+                }
+            )?
         }
 
         // SAFETY: it converts nothing.
+        #[diagnostic::do_not_recommend]
         unsafe impl<$($parameters)*> Init for $type where Self: Send + Sync + 'static {
             type Target = Self;
 
@@ -82,7 +92,7 @@ macro_rules! zeroed {
     )*};
 }
 
-zeroed!(|it| *it; bool, char, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+zeroed!(|it| *it; bool, char, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 // Relaxed: a copy promises no order among the elements.
 zeroed!(|it| it.load(Relaxed).into(); AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize);
 zeroed!(|it| it.load(Relaxed).into(); AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize);
@@ -90,23 +100,24 @@ zeroed!(|it| it.load(Relaxed).into(); AtomicU8, AtomicU16, AtomicU32, AtomicU64,
 plain! {
     [T] Plain<T>,
     [T] Alias<T>,
+    [T] OwnedAlias<T>,
     [] (),
-    [] String: frees u8,
+    [] String: frees u8 => String::capacity,
     [] std::fs::File,
-    [] std::path::PathBuf: frees u8,
+    [] std::path::PathBuf: frees u8 => std::path::PathBuf::capacity,
     [] std::time::Duration,
     [] std::time::Instant,
     [] ExternalMemory,
     [T: ?Sized] &'static T,
     [T: ?Sized] std::marker::PhantomData<T>,
-    [T: ?Sized] Box<T>: frees T,
+    [T: ?Sized] Box<T>: frees T => |it| size_of_val::<T>(it),
     [T: ?Sized] Arc<T>,
-    [T] Vec<T>: frees T,
-    [T] VecDeque<T>: frees T,
-    [T] BTreeSet<T>,
-    [K, V] BTreeMap<K, V>,
-    [T, S] HashSet<T, S>,
-    [K, V, S] HashMap<K, V, S>,
+    [T] Vec<T>: frees T => |it| it.capacity() * size_of::<T>(),
+    [T] VecDeque<T>: frees T => |it| it.capacity() * size_of::<T>(),
+    [T] BTreeSet<T> => |it| it.len() * size_of::<T>(),
+    [K, V] BTreeMap<K, V> => |it| it.len() * size_of::<(K, V)>(),
+    [T, S] HashSet<T, S> => |it| it.capacity() * size_of::<T>(),
+    [K, V, S] HashMap<K, V, S> => |it| it.capacity() * size_of::<(K, V)>(),
     [T] Mutex<T>,
     [T] RwLock<T>,
     [T] OnceLock<T>,

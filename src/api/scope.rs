@@ -11,14 +11,16 @@ use crate::object::{ObjectRef, Slot};
 
 /// Makes roots that last until [`Mutator::scope`] returns. Each costs a push.
 pub struct Scope<'f> {
-    frame: &'f Frame,
-    thread: &'f MutatorThread,
+    pub(super) frame: &'f Frame,
+    pub(super) thread: &'f MutatorThread,
 }
 
 impl Mutator {
     /// Runs `body` with a scope for local roots. Its result may be a [`Gc`].
     ///
-    /// A function that may collect takes `&mut Mutator`, and its objects as [`Local`]s:
+    /// A function that may collect takes `&mut Mutator`, and its objects as [`Local`]s. Its result still
+    /// borrows the mutator, so the caller [roots](Scope::root) or [holds](Scope::hold) it to go on. To save that, the
+    /// function can return the pair of `&'m Mutator` and its result.
     ///
     /// ```
     /// use coppice_gc::{AllocError, Gc, Local, Mutator};

@@ -9,7 +9,7 @@ use crate::object::{FieldPath, NameVisitor, Tracer, WORD};
 /// numbers, atomics, `String` and other common types, arrays, options and tuples of these, other derived types, and
 /// anything `Send + Sync` in a [`Plain`](crate::Plain). For `Foo` it also makes `FooInit`, which has the same
 /// shape but takes an `Option<Gc>` for each `Field`. That is what [`Mutator::alloc`](crate::Mutator::alloc)
-/// takes. A type with no fields is its own initializer.
+/// takes. A value with no `Field` in it is also its own initializer.
 ///
 /// ```
 /// use coppice_gc::{Config, Field, Heap, Trace};
@@ -34,16 +34,19 @@ use crate::object::{FieldPath, NameVisitor, Tracer, WORD};
 /// | `#[trace(finalize)]` | its [`Finalize`](crate::Finalize) runs when an object dies |
 /// | `#[trace(crate = path)]` | the derived code finds this crate at `path`, if it is renamed or re-exported |
 ///
-/// A derived type cannot have lifetime parameters, be aligned to more than 8 bytes, or implement `Drop`, and
+/// A derived type cannot have lifetime parameters, be aligned to more than 16 bytes, or implement `Drop`, and
 /// nor can its initializer. Its fields may have `Drop`: they are dropped once, some time after the object dies
-/// or when the heap does.
+/// or when the heap does. Objects that are aligned to 16 bytes [never move](crate::Mutator::alloc_unmovable).
+///
+/// The buffer of a field that is a `String`, a `Box` or one of std's collections counts toward collections. What
+/// their elements own does not, and nor does what is behind a lock: [declare](crate::ExternalMemory) that.
 ///
 /// A layout that the heap cannot hold is reported by `cargo build`, though not by `cargo check`. That means an
 /// over-aligned type, or an array of a zero-sized one:
 ///
 /// ```compile_fail,E0080
 /// #[derive(coppice_gc::Trace)]
-/// #[repr(align(16))]
+/// #[repr(align(32))]
 /// struct OverAligned(u8);
 ///
 /// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
@@ -61,7 +64,9 @@ use crate::object::{FieldPath, NameVisitor, Tracer, WORD};
 /// The hidden items are not stable, so only the derive may implement this.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored in the heap",
-    note = "derive `Trace` for it, wrap it in `Plain`, or refer to an object with `Field`"
+    label = "this is not `Trace`",
+    note = "derive `Trace` for it, wrap it in `Plain`, or refer to an object with `Field`",
+    note = "std's containers cannot hold a `Field`: use a `Field<GcCell<..>>` whose contents hold `Gc`s and `Value`s, or a `ValueVec` or `ValueMap`"
 )]
 pub unsafe trait Trace: Sized + 'static {
     /// The value that one is made from. `'m` is the lifetime of the `Gc`s in it.
@@ -86,6 +91,13 @@ pub unsafe trait Trace: Sized + 'static {
     #[inline(always)]
     fn has_drop(&self) -> bool {
         std::mem::needs_drop::<Self>()
+    }
+
+    /// The memory outside the heap that it owns directly. That never changes, and is zero unless it has a drop.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn owned_bytes(&self) -> usize {
+        0
     }
 
     /// Reports the same `Field`s, in the order of their declaration, each with its path below `path`.
@@ -181,6 +193,11 @@ unsafe impl<T: Trace> Trace for Option<T> {
         self.as_ref().is_some_and(T::has_drop)
     }
 
+    #[inline(always)]
+    fn owned_bytes(&self) -> usize {
+        self.as_ref().map_or(0, T::owned_bytes)
+    }
+
     fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {
         self.iter().for_each(|value| value.trace_named(path, visit));
     }
@@ -208,6 +225,11 @@ unsafe impl<T: Trace, const N: usize> Trace for [T; N] {
         }
         slots
     };
+
+    #[inline(always)]
+    fn owned_bytes(&self) -> usize {
+        self.iter().map(T::owned_bytes).sum()
+    }
 
     fn trace(&self, tracer: &mut Tracer<'_>) {
         if !T::SLOTS.is_none() {
@@ -261,6 +283,11 @@ macro_rules! tuple {
             #[inline(always)]
             fn has_drop(&self) -> bool {
                 $(self.$index.has_drop())||*
+            }
+
+            #[inline(always)]
+            fn owned_bytes(&self) -> usize {
+                0 $(+ self.$index.owned_bytes())*
             }
 
             fn trace_named(&self, path: &FieldPath<'_>, visit: &mut NameVisitor<'_>) {

@@ -1,10 +1,12 @@
 //! The tagged value of a dynamically typed language.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 use super::word::Word;
 use super::{Encoding, Gc, NanBoxing, Object, Untyped};
+use crate::raw::RawMutator;
 
 /// One word that holds null, a reference, an integer, a float, or an immediate whose meaning is the embedder's.
 ///
@@ -12,7 +14,7 @@ use super::{Encoding, Gc, NanBoxing, Object, Untyped};
 /// longer in a [`ValueField`](crate::ValueField), a [`ValueVec`](crate::ValueVec), a
 /// [`ValueStack`](crate::ValueStack) or a [`ValueRoot`](crate::ValueRoot).
 ///
-/// `==` is identity: the same object, or the same kind and bits. So NaN equals itself, `0.0` differs from
+/// `==` and `Hash` go by identity: the same object, or the same kind and bits. So NaN equals itself, `0.0` differs from
 /// `-0.0`, and the integer 1 differs from the float.
 ///
 /// ```
@@ -65,8 +67,8 @@ impl<'m, E: Encoding> Value<'m, E> {
 
     /// A constant of the embedder's, such as a boolean, a character or a symbol's number.
     #[inline(always)]
-    pub fn immediate(immediate: u32) -> Self {
-        Self::encoded(E::from_immediate(immediate))
+    pub const fn immediate(immediate: u32) -> Self {
+        Self::encoded(((immediate as u64) << E::IMMEDIATE.0) + E::IMMEDIATE.1)
     }
 
     /// Whether it is null.
@@ -157,6 +159,20 @@ impl<E> PartialEq for Value<'_, E> {
 }
 
 impl<E> Eq for Value<'_, E> {}
+
+impl<E: Encoding> Hash for Value<'_, E> {
+    /// An object goes by its [identity hash](crate::Mutator::identity_hash), so a table stays right when it moves.
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // SAFETY: a reference borrows the mutator of this thread, which is used only to read.
+        let identity = |object| unsafe {
+            RawMutator::current()
+                .expect("a reference exists only in a heap")
+                .identity_hash(Gc::to_raw(object))
+        };
+        state.write_u64(self.as_object().map_or(self.word, identity));
+    }
+}
 
 impl<E: Encoding> fmt::Debug for Value<'_, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -72,7 +72,8 @@ impl<F: Trace> Parts<F> {
 
 /// A growable vector of references to `T`s. It is an object itself, so its slots have the write barrier.
 ///
-/// Any number of threads may use one at once. Each change is atomic, and reading a reference takes no lock.
+/// Any number of threads may use one at once. Each change is atomic, and reading a reference takes no lock. So a
+/// reader may see an insertion or a removal that has moved only some of the items.
 ///
 /// ```
 /// # use coppice_gc::GcVec;
@@ -214,6 +215,39 @@ macro_rules! vector {
                 field.set(m, item.into());
                 self.0.set_len(len + 1);
                 Ok(())
+            }
+
+            /// Puts an item at `index`, and moves the later ones up. If the vector cannot grow, nothing changes.
+            ///
+            /// # Panics
+            /// If `index` is past the end.
+            #[track_caller]
+            pub fn insert(&self, m: &Mutator, index: usize, item: $item<'_, $parameter>) -> Result<(), AllocError> {
+                let _lock = self.0.lock_to_edit();
+                let len = self.len();
+                assert!(index <= len, "cannot insert at {index} in a vector of {len}");
+                let items = if len < self.0.items(m).len() { self.0.items(m) } else { self.0.grow(m)? };
+                $field::copy(m, &items[index..len], &items[index + 1..=len]);
+                items[index].set(m, item.into());
+                self.0.set_len(len + 1);
+                Ok(())
+            }
+
+            /// Removes the item at `index`, if there is one, and moves the later ones down.
+            pub fn remove<'m>(&self, m: &'m Mutator, index: usize) -> Option<$item<'m, $parameter>> {
+                let _lock = self.0.lock_to_edit();
+                let (item, items, len) = (self.0.field(m, index)?.get(m), self.0.items(m), self.len());
+                $field::copy(m, &items[index + 1..len], &items[index..len - 1]);
+                self.0.set_len(len - 1);
+                items[len - 1].set(m, Default::default());
+                item.into()
+            }
+
+            /// The fields that hold the items, to read, store to, fill or copy as those of an array. Once the vector
+            /// grows they are no longer its own, so a store that races with growth on another thread may be lost.
+            pub fn as_slice<'m>(&self, m: &'m Mutator) -> &'m [$field<$parameter>] {
+                let _lock = self.0.lock_to_edit();
+                &self.0.items(m)[..self.len()]
             }
 
             /// Removes the last item.

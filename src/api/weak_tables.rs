@@ -1,12 +1,15 @@
 //! Tables that lose their entries as objects die.
 
+use std::fmt;
 use std::hash::BuildHasher;
+use std::marker::PhantomData;
 
 use foldhash::fast::RandomState;
 
 use super::field::typed;
 use super::object::{builtin, object_of, sealed};
-use super::{Gc, Mutator};
+use super::root::Marker;
+use super::{Encoding, Gc, Mutator, Value, ValueField};
 use crate::collect::AllocError;
 use crate::raw::{ObjectRef, RawInternTable, map_descriptor};
 
@@ -79,6 +82,102 @@ impl<K: ?Sized, V: ?Sized> WeakMap<K, V> {
             let entries = m.as_raw().weak_map_entries(object_of(self)).into_iter();
             entries.map(|(key, value)| (Gc::from_raw(key), Gc::from_raw(value))).collect()
         }
+    }
+}
+
+/// A map to values keeps each in an object of its own, which is one [`ValueField`].
+impl<K: ?Sized, E: Encoding> WeakMap<K, ValueField<E>> {
+    /// The value for `key`.
+    pub fn get_value<'m>(&self, m: &'m Mutator, key: Gc<'_, K>) -> Option<Value<'m, E>> {
+        self.get(m, key).map(|field| field.get(m))
+    }
+
+    /// Sets the value for `key`, and returns the previous one. If that fails, nothing changes.
+    #[track_caller]
+    pub fn insert_value<'m>(
+        &self,
+        m: &'m Mutator,
+        key: Gc<'_, K>,
+        value: Value<'_, E>,
+    ) -> Result<Option<Value<'m, E>>, AllocError> {
+        Ok(self.insert(m, key, m.alloc(value)?)?.map(|field| field.get(m)))
+    }
+
+    /// Removes the entry for `key`, and returns its value.
+    pub fn remove_value<'m>(&self, m: &'m Mutator, key: Gc<'_, K>) -> Option<Value<'m, E>> {
+        self.remove(m, key).map(|field| field.get(m))
+    }
+}
+
+/// An [`InternTable`] for objects of any type, such as tuples or shapes, by the embedder's own hash and comparison.
+///
+/// ```
+/// # use coppice_gc::{Gc, Interner};
+/// let pairs = Interner::<(u32, u32)>::new();
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+/// let first = pairs.insert(m, 12, |other| *other == (1, 2), m.alloc((1_u32, 2_u32))?);
+/// assert!(Gc::ptr_eq(first, pairs.get(m, 12, |other| *other == (1, 2)).unwrap()));
+/// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
+/// ```
+pub struct Interner<T: ?Sized>(RawInternTable, Marker<T>);
+
+// Each `unsafe` here holds because the table has only `T`s, and gives out only those of `m`'s heap.
+impl<T: ?Sized> Interner<T> {
+    /// An empty table.
+    pub fn new() -> Self {
+        Self(RawInternTable::default(), PhantomData)
+    }
+
+    /// The object with this hash for which `equal` holds.
+    pub fn get<'m>(
+        &self,
+        m: &'m Mutator,
+        hash: u64,
+        mut equal: impl FnMut(Gc<'m, T>) -> bool,
+    ) -> Option<Gc<'m, T>> {
+        // SAFETY: see above.
+        unsafe { typed(m, self.0.find(m.as_raw(), hash, |other| equal(Gc::from_raw(other)))) }
+    }
+
+    /// Adds `object`, unless [`Self::get`] would find another. Returns the one that is in the table.
+    pub fn insert<'m>(
+        &self,
+        m: &'m Mutator,
+        hash: u64,
+        mut equal: impl FnMut(Gc<'m, T>) -> bool,
+        object: Gc<'_, T>,
+    ) -> Gc<'m, T> {
+        // SAFETY: see above.
+        unsafe {
+            Gc::from_raw(self.0.insert(
+                m.as_raw(),
+                hash,
+                |other| equal(Gc::from_raw(other)),
+                Gc::to_raw(object),
+            ))
+        }
+    }
+
+    /// Counts the objects that no collection has found dead.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<T: ?Sized> Default for Interner<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: ?Sized> fmt::Debug for Interner<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Interner").field("len", &self.len()).finish_non_exhaustive()
     }
 }
 

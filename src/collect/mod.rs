@@ -35,9 +35,9 @@
 //! 2. The fork gate, which is for threads outside the heap.
 //! 3. The policy.
 //! 4. The mark's references.
-//! 5. The watches, then the roots, then a shard of the monitors or of an intern table; or a weak map.
+//! 5. The watches, then the roots, then a shard of the monitors or of an intern table; or a weak map; or a container.
 //! 6. The mark's grey queue, then its unswept regions, then its overflow set.
-//! 7. The candidates, the backlog, the log, and the mark's object starts.
+//! 7. The candidates, the backlog, the log, and the mark's object starts and types.
 //! 8. In `space`: the mutators' free lists; then the nursery, the old or the packed free lists; then a side of the remembered sets, or the pool.
 //! 9. Those that threads sleep on, in `threads` and `sync`. A fork alone holds several, in the order of
 //!    `Collector::freeze`.

@@ -9,6 +9,8 @@ use super::text::Printable;
 use super::{Edge, EdgeKind, RootKind};
 use crate::collect::{Halt, RootGroup};
 use crate::object::ObjectRef;
+use crate::os::read_stack;
+use crate::space::State;
 
 /// A chain of references from a root to an object. It displays as a line for each link, and folds a run of
 /// links that are alike, as in a list, into one line.
@@ -27,6 +29,9 @@ pub struct Chain {
     pub root: RootKind,
     /// That root's label, if it has one.
     pub label: Option<String>,
+    /// The type of the object that has that root among its own fields, if one has. Such an object can keep itself
+    /// alive. A root behind a `Box` or in a `Vec` is not found.
+    pub owner: Option<String>,
     /// From the root's own object to the one asked about. There is at least one.
     pub links: Vec<Link>,
 }
@@ -92,12 +97,27 @@ fn shortest(
                 return Ok(Some(Chain {
                     root: group.kind,
                     label: group.label.as_deref().map(str::to_owned),
+                    owner: owner_of_root(halt, group, object)
+                        .map(|owner| owner.descriptor().name().to_owned()),
                     links,
                 }));
             }
         }
     }
     Ok(None)
+}
+
+/// An object whose value has the handle of a root that holds `rooted`. Such a value has `Drop`.
+fn owner_of_root(halt: &Halt<'_>, group: &RootGroup, rooted: ObjectRef) -> Option<ObjectRef> {
+    let (space, handles) = (&halt.gc.space, halt.gc.roots.handles_of(group.kind, rooted));
+    let regions = space.memory.regions_with(State::YOUNG | State::OLD).filter(|_| !handles.is_empty());
+    regions.flat_map(|region| space.objects_in(region)).filter(|it| it.descriptor().drop.is_some()).find(
+        |object| {
+            let words = object.ambiguous_words();
+            // SAFETY: they are the object's, and this reads padding as it does a stack's.
+            unsafe { read_stack(words.start.0..words.end.0) }.any(|word| handles.contains(&word))
+        },
+    )
 }
 
 fn link_between(scanner: &mut Scanner<'_>, reach: Reach, source: ObjectRef, target: ObjectRef) -> Link {
@@ -119,6 +139,9 @@ impl fmt::Display for Chain {
         write!(f, "{}", self.root)?;
         if let Some(label) = &self.label {
             write!(f, " ({})", Printable(label))?;
+        }
+        if let Some(owner) = &self.owner {
+            write!(f, ", in a field of {}", Printable(owner))?;
         }
         for run in self.links.chunk_by(Link::eq) {
             let Link { field, kind, type_name, size } = &run[0];

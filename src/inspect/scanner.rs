@@ -33,6 +33,7 @@ impl<'a> Scanner<'a> {
                 .try_for_each(|index| self.scan_named(object, named, Some(index), &mut visit)),
             (Special::None, Some(named)) => self.scan_named(object, named, None, &mut visit),
             (Special::None, None) => self.scan_described(object, &mut visit),
+            (Special::Container, _) => self.scan_container(object, &mut visit),
             (Special::Conservative, _) => self.scan_conservative(object, &mut visit),
             // SAFETY: the other kinds are references.
             _ => self.scan_reference(unsafe { ReferenceObject::new(object) }, &mut visit),
@@ -81,6 +82,19 @@ impl<'a> Scanner<'a> {
             self.slots.clear();
             object.visit_elements(index..index + 1, |slot| self.slots.push(slot));
             self.report_slots(object, visit)?;
+        }
+        Continue(())
+    }
+
+    /// Its slots have no offsets, so they are numbered as they come.
+    fn scan_container(&mut self, container: ObjectRef, visit: &mut impl Visitor) -> ControlFlow<()> {
+        self.slots.clear();
+        AbortOnPanic::run(|| container.visit_slots(|slot| self.slots.push(slot)));
+        for (number, &slot) in self.slots.iter().enumerate() {
+            if let Some(target) = self.halt.read(slot) {
+                let field = FieldName { path: &Index(&Whole, number), element: None, number };
+                visit(Edge::of_object(container, field, EdgeKind::Strong, target))?;
+            }
         }
         Continue(())
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::collect::{Collector, CyclePhase, Pause, RootScope};
-use crate::object::{Address, ObjectRef, Slot, Span, WORD};
+use crate::object::{Address, ObjectRef, Slot, Span, Special, WORD};
 use crate::space::{BLOCK, RegionIndex, Regions, RememberedSlot, State};
 
 struct Verifier<'a> {
@@ -14,6 +14,8 @@ struct Verifier<'a> {
     logged: HashSet<Slot>,
     /// Slots written in bulk.
     dirty: HashSet<Slot>,
+    /// The containers that the next pause will read.
+    containers: HashSet<ObjectRef>,
     /// The finished side's sets. `None` while unscanned memory leaves them incomplete.
     remembered: Option<HashMap<RegionIndex, HashSet<RememberedSlot>>>,
 }
@@ -63,8 +65,11 @@ impl<'a> Verifier<'a> {
     fn new(gc: &'a Collector) -> Self {
         let (space, memory) = (&gc.space, &gc.space.memory);
         let (regions, side) = (memory.regions, memory.finished_side());
-        let (mut dirty, mut logged) = (HashSet::new(), HashSet::new());
+        let (mut dirty, mut logged, mut containers) = (HashSet::new(), HashSet::new(), HashSet::new());
         gc.remembered.log.inspect(|log| {
+            log.containers
+                .iter()
+                .for_each(|&it| assert!(containers.insert(it), "a container is logged twice"));
             log.ranges.iter().for_each(|range| range.visit(|slot| _ = dirty.insert(slot)));
             // SAFETY: objects tile each run.
             let born_old = log.born_old.iter().flat_map(|run| unsafe { run.objects() });
@@ -79,7 +84,7 @@ impl<'a> Verifier<'a> {
             .is_empty()
             .then(|| memory.regions_with(State::tracked(side)).map(set).collect());
         let starts = vec![0; memory.all_regions().count() * regions.size() / BLOCK];
-        Self { gc, regions, starts, logged, dirty, remembered }
+        Self { gc, regions, starts, logged, dirty, containers, remembered }
     }
 
     fn check_regions(&self, in_use: &[RegionIndex]) {
@@ -147,8 +152,17 @@ impl<'a> Verifier<'a> {
         if !old {
             return;
         }
-        let armed = self.gc.space.memory.log_bits.is_armed(slot);
-        let listed = !armed && (self.gc.remembered.log.has_overflowed() || self.logged.contains(&slot));
+        let (log_bits, whole) =
+            (self.gc.space.memory.log_bits, object.descriptor().special == Special::Container);
+        let (armed, entry) = match whole {
+            true => (log_bits.is_clean(object), RememberedSlot::whole(self.regions, object)),
+            false => (log_bits.is_armed(slot), RememberedSlot::new(self.regions, slot)),
+        };
+        let listed = !armed
+            && match whole {
+                true => self.containers.contains(&object),
+                false => self.gc.remembered.log.has_overflowed() || self.logged.contains(&slot),
+            };
         assert!(armed || listed, "{slot:?} of {holder:?} is disarmed but not logged");
         let Some((target, state)) = referent else { return };
         let pending = || listed || self.dirty.contains(&slot);
@@ -157,11 +171,11 @@ impl<'a> Verifier<'a> {
             "{slot:?} of {holder:?} refers to young {target:?} unlogged"
         );
         if state.any(State::tracked(self.gc.space.memory.finished_side()))
-            && !self.regions.in_same_region(slot.address(), target.address())
+            && !self.regions.in_same_region(entry.address(self.regions), target.address())
             && let Some(remembered) = &self.remembered
         {
             let set = &remembered[&self.regions.index_of(target.address())];
-            let known = set.contains(&RememberedSlot::new(self.regions, slot)) || pending();
+            let known = set.contains(&entry) || pending();
             assert!(known, "{slot:?} of {holder:?} is missing from the remembered set for {target:?}");
         }
     }

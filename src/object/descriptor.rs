@@ -10,12 +10,15 @@ use crate::sync::Arc;
 
 /// Reports the slots of the data at the pointer: an object's fields, or one array element.
 ///
-/// It runs on any thread, also while mutators run, so what it reads to find the slots must never change.
-/// It must not use the heap. A panic in it aborts the process.
+/// It runs on any thread, also while mutators run, so what it reads to find the slots must never change,
+/// unless the object is a [container](TypeDescriptor::container). It must not use the heap. A panic in it aborts the process.
 pub type TraceFn = unsafe fn(data: *mut u8, tracer: &mut Tracer<'_>);
 
 /// Drops `count` values at the pointer.
 pub(crate) type DropFn = unsafe fn(data: *mut u8, count: usize);
+
+/// The bytes outside the heap that have been counted for `count` values at the pointer.
+pub(crate) type OwnedFn = unsafe fn(data: *mut u8, count: usize) -> usize;
 
 /// The slots within a block of data.
 #[derive(Clone, Debug)]
@@ -71,6 +74,8 @@ pub(crate) enum Special {
     Ephemeron,
     /// Any word of its fields or elements may be a pointer.
     Conservative,
+    /// Its slots may be anywhere, and are logged and remembered as a whole: see `space::ContainerLocks`.
+    Container,
 }
 
 #[derive(Clone)]
@@ -121,6 +126,10 @@ pub struct TypeDescriptor {
     pub(crate) fields: SlotMap,
     pub(crate) elements: SlotMap,
     pub(crate) drop: Option<DropFn>,
+    /// Only with `drop`.
+    pub(crate) owned: Option<OwnedFn>,
+    /// Numbers a heap's own types from one, since an unloaded one's address is reused.
+    pub(crate) serial: usize,
     /// A `raw::FinalizerFn`, which this module cannot name.
     pub(crate) finalizer: Option<fn()>,
     pub(crate) type_id: Option<TypeId>,
@@ -158,6 +167,8 @@ impl TypeDescriptor {
             fields,
             elements,
             drop,
+            owned: None,
+            serial: 0,
             finalizer,
             type_id,
             name,
@@ -187,9 +198,12 @@ impl TypeDescriptor {
     /// The descriptor of a kind of reference object.
     pub(crate) const fn reference(name: Name, kind: Special) -> Self {
         let slots = SlotMap::new(ReferenceObject::SLOTS, None);
-        let mut descriptor = Self::new(name, ReferenceObject::FIELD_BYTES, 0, slots, SlotMap::new(0, None));
-        descriptor.special = kind;
-        descriptor.summarized()
+        Self::new(name, ReferenceObject::FIELD_BYTES, 0, slots, SlotMap::new(0, None)).with_special(kind)
+    }
+
+    pub(crate) const fn with_special(mut self, special: Special) -> Self {
+        self.special = special;
+        self.summarized()
     }
 
     /// A type of fixed size with `field_bytes` after its header, none of them slots yet.

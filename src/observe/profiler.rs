@@ -41,7 +41,7 @@ struct Tally {
     fraction: f64,
 }
 
-/// One thread's tallies. The key is the descriptor's address, the caller's or zero, then the sites' indices.
+/// One thread's tallies. The key is the descriptor's address or its serial made odd, the caller's or zero, then the sites' indices.
 #[derive(Clone, Default)]
 pub(super) struct Tallies {
     by_key: HashMap<Box<[usize]>, Tally>,
@@ -61,7 +61,11 @@ impl Tallies {
     ) {
         let Self { by_key, key } = self;
         key.clear();
-        key.push(std::ptr::from_ref(descriptor).addr());
+        key.push(if descriptor.serial == 0 {
+            std::ptr::from_ref(descriptor).addr()
+        } else {
+            2 * descriptor.serial + 1
+        });
         key.push(if stack.is_empty() { std::ptr::from_ref(caller).addr() } else { 0 });
         key.extend(stack.iter().map(|site| site.index));
         let tally = match by_key.get_mut(&key[..]) {

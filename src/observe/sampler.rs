@@ -14,7 +14,7 @@ use std::ptr::NonNull;
 
 use super::profiler::{Mode, Profiler, Site, Tallies};
 use crate::heap_id::HeapId;
-use crate::object::TypeDescriptor;
+use crate::object::{Span, TypeDescriptor, fill};
 use crate::space::Tlh;
 use crate::sync::{Arc, Mutex};
 
@@ -84,6 +84,22 @@ impl Sampler {
         self.beyond.set(self.beyond.get() + tlh.remaining());
         // SAFETY: `hide` hid them, and a TLH is replaced only while it is revealed.
         unsafe { tlh.reveal(self.hidden.take()) };
+    }
+
+    /// Abandons all but `bytes` of the TLH, which is whole words. Returns how much that was.
+    pub fn shorten(&self, tlh: &Tlh, bytes: usize) -> usize {
+        if self.busy.get() {
+            return 0;
+        }
+        self.reveal(tlh);
+        let mut rest = tlh.swap(Span::default());
+        tlh.swap(rest.take_front(bytes.min(rest.len())));
+        // SAFETY: it was the TLH's, and nothing has been allocated there.
+        unsafe { fill(rest) };
+        if self.mode != Mode::Off {
+            self.hide(tlh);
+        }
+        rest.len()
     }
 
     fn hide(&self, tlh: &Tlh) {

@@ -7,6 +7,7 @@ use std::{fmt, io};
 use super::{RawMutator, Tagging, TypeDescriptor, attach};
 use crate::collect::Collector;
 use crate::config::{Config, ConfigError};
+use crate::object::Address;
 use crate::output::{Journal, Output};
 use crate::stats::{CollectionStats, HeapStats};
 use crate::sync::Arc;
@@ -104,13 +105,23 @@ impl RawHeap {
         self.0.gc.id.0
     }
 
-    /// Keeps a descriptor for as long as the heap lives, so that objects can be allocated with it.
+    /// Keeps a descriptor until it is [released](Self::release), so that objects can be allocated with it.
     pub fn define(&self, descriptor: TypeDescriptor) -> &TypeDescriptor {
         let _no_fork = self.0.gc.threads.fork_gate.pass();
-        let mut types = self.0.gc.types.lock();
-        types.push(Box::new(descriptor));
-        // SAFETY: the box is never changed or freed before the heap is.
-        unsafe { &*std::ptr::from_ref(&*types[types.len() - 1]) }
+        // SAFETY: the descriptor never changes, and only the unsafe `release` frees it before the heap is.
+        unsafe { &*self.0.gc.mark.types.define(descriptor).as_ptr() }
+    }
+
+    /// Lets a descriptor go once no object has it. The first mark or full collection that starts after this call and
+    /// finds none hands it to the finalizer thread, which drops it with its [data](TypeDescriptor::with_data).
+    ///
+    /// Returns false, and does nothing, if this heap did not define it or it has been released before.
+    ///
+    /// # Safety
+    /// No allocation with it is under way or comes later, and it is used only through a valid object that has it.
+    pub unsafe fn release(&self, descriptor: *const TypeDescriptor) -> bool {
+        let _no_fork = self.0.gc.threads.fork_gate.pass();
+        self.0.gc.release_type(Address::of(descriptor))
     }
 
     /// See [`Heap::enter`](crate::Heap::enter).

@@ -45,6 +45,7 @@
 
 mod attach;
 mod bulk;
+mod containers;
 mod external;
 pub mod fast_paths;
 mod finalize;

@@ -3,6 +3,7 @@
 mod bias;
 mod bitmap;
 mod bits;
+mod containers;
 mod holes;
 mod memory;
 mod nursery;
@@ -21,6 +22,7 @@ mod transitions;
 
 pub(crate) use bias::Bias;
 pub(crate) use bitmap::{BLOCK, Bitmap};
+pub(crate) use containers::ContainerLocks;
 pub(crate) use memory::Memory;
 #[cfg(feature = "diagnostics")]
 pub(crate) use object_set::NumberedSet;
@@ -28,7 +30,7 @@ pub(crate) use object_set::ObjectSet;
 pub(crate) use old::{FreeList, GROUPS, MIN_HOLE, MIN_RECYCLED, SURVIVOR, TENURE};
 pub(crate) use pending_marks::PendingMarks;
 pub(crate) use region::{RegionIndex, Regions, Side, State, Usage};
-pub(crate) use remembered_sets::{Recorder, RememberedSlot};
+pub(crate) use remembered_sets::{Recorder, Referrers, RememberedSlot};
 pub(crate) use store_buffer::StoreBuffer;
 pub(crate) use tlh::Tlh;
 pub(crate) use transitions::Valid;
@@ -50,6 +52,7 @@ pub(crate) struct Space {
     pub holes: holes::MutatorHoles,
     pub packed: packed::PackedSpace,
     pub remembered: remembered_sets::RememberedSets,
+    pub containers: ContainerLocks,
 }
 
 impl Space {
@@ -60,6 +63,7 @@ impl Space {
             nursery: Default::default(),
             old: Default::default(),
             holes: Default::default(),
+            containers: Default::default(),
             packed: Default::default(),
             remembered: Default::default(),
         })

@@ -9,6 +9,8 @@ use crate::object::{Address, ObjectRef, Slot, WORD};
 use crate::sync::Mutex;
 
 const INDEX_BITS: u32 = 40;
+/// The entry is for a container, and has the index of its header.
+const WHOLE: u64 = 1 << INDEX_BITS;
 /// Entries that a worker gathers for one turn at the lock.
 const BATCH: usize = 512;
 
@@ -19,8 +21,18 @@ pub(crate) struct RememberedSlot(u64);
 impl RememberedSlot {
     #[inline]
     pub fn new(regions: Regions, slot: Slot) -> Self {
-        let incarnation = regions.info(regions.index_of(slot.address())).incarnation();
-        Self(u64::from(incarnation) << INDEX_BITS | ((slot.address() - regions.base()) / WORD) as u64)
+        Self::at(regions, slot.address())
+    }
+
+    /// Stands for all the slots of a container.
+    pub fn whole(regions: Regions, container: ObjectRef) -> Self {
+        Self(Self::at(regions, container.address()).0 | WHOLE)
+    }
+
+    #[inline]
+    fn at(regions: Regions, address: Address) -> Self {
+        let incarnation = regions.info(regions.index_of(address)).incarnation();
+        Self(u64::from(incarnation) << (INDEX_BITS + 1) | ((address - regions.base()) / WORD) as u64)
     }
 
     #[inline]
@@ -28,14 +40,33 @@ impl RememberedSlot {
         regions.base() + (self.0 & ((1 << INDEX_BITS) - 1)) as usize * WORD
     }
 
-    /// The slot, unless its region has been evacuated since, or is being evacuated now.
+    /// The slot, or a container's header, unless its region has been evacuated since, or is being evacuated now.
     #[inline]
     pub fn get(self, regions: Regions) -> Option<Slot> {
         // SAFETY: it was a slot, and it escapes only if its holder is still there.
         let slot = unsafe { Slot::at(self.address(regions)) };
-        rare!(StaleRememberedSlot, Self::new(regions, slot) != self);
-        (Self::new(regions, slot) == self).then_some(slot)
+        let is_stale = Self::new(regions, slot).0 != self.0 & !WHOLE;
+        rare!(StaleRememberedSlot, is_stale);
+        (!is_stale).then_some(slot)
     }
+
+    /// Adds it to `referrers`, unless it is stale.
+    #[inline]
+    pub fn add_to(self, regions: Regions, referrers: &mut Referrers) {
+        match self.get(regions) {
+            Some(slot) if self.0 & WHOLE == 0 => referrers.slots.push(slot),
+            // SAFETY: it was made from a container, which is still there.
+            Some(header) => referrers.containers.push(unsafe { ObjectRef::at(header.address()) }),
+            None => {}
+        }
+    }
+}
+
+/// What refers into some regions. Either list may have repeats.
+#[derive(Default)]
+pub(crate) struct Referrers {
+    pub slots: Vec<Slot>,
+    pub containers: Vec<ObjectRef>,
 }
 
 #[derive(Default)]
@@ -126,6 +157,8 @@ pub(crate) struct Recorder<'a> {
     /// The `tracked` flags of the sides that this recorder feeds.
     sides: State,
     batches: [Vec<(RegionIndex, RememberedSlot)>; 2],
+    /// Empty between containers, and kept for its room.
+    targets: Vec<ObjectRef>,
 }
 
 impl<'a> Recorder<'a> {
@@ -134,7 +167,7 @@ impl<'a> Recorder<'a> {
         let flag = |feed, side| if feed { State::tracked(side) } else { State::FREE };
         let sides = flag(feed_finished, finished) | flag(feed_next, finished.other());
         let (regions, next_marks) = (memory.regions, memory.next_marks());
-        Self { sets, regions, next_marks, finished, sides, batches: Default::default() }
+        Self { sets, regions, next_marks, finished, sides, batches: Default::default(), targets: Vec::new() }
     }
 
     /// Notes that `slot`, of an object that the caller has just marked, refers to `target`, whose region has
@@ -147,8 +180,42 @@ impl<'a> Recorder<'a> {
     #[inline(always)]
     fn record(&mut self, slot: Slot, target: ObjectRef, state: State, black: bool) {
         if state.any(self.sides) && !self.regions.in_same_region(slot.address(), target.address()) {
-            self.push(slot, target, state, black);
+            self.push(RememberedSlot::new(self.regions, slot), target, state, black);
         }
+    }
+
+    /// Records an old container once for each region that it refers into, and shows `each` its referents. It must not
+    /// change meanwhile. It is `black` if the caller is marking it.
+    pub fn record_container(
+        &mut self,
+        container: ObjectRef,
+        black: bool,
+        mut each: impl FnMut(ObjectRef, State),
+    ) {
+        let (regions, sides, mut tracked) = (self.regions, self.sides, std::mem::take(&mut self.targets));
+        let region = |target: &ObjectRef| regions.index_of(target.address());
+        container.visit_slots(|slot| {
+            let Some(target) = regions.decode(slot.load()) else { return };
+            let state = regions.state_at(target.address());
+            if state.any(sides)
+                && region(&target) != region(&container)
+                && tracked.last().map(region) != Some(region(&target))
+            {
+                tracked.push(target);
+            }
+            each(target, state);
+        });
+        tracked.sort_unstable();
+        tracked.dedup_by_key(|target| region(target));
+        for target in tracked.drain(..) {
+            self.push(
+                RememberedSlot::whole(regions, container),
+                target,
+                regions.state_at(target.address()),
+                black,
+            );
+        }
+        self.targets = tracked;
     }
 
     /// Records whatever the old `slot` refers to now.
@@ -160,14 +227,16 @@ impl<'a> Recorder<'a> {
     }
 
     #[inline(never)]
-    fn push(&mut self, slot: Slot, target: ObjectRef, state: State, black: bool) {
+    fn push(&mut self, slot: RememberedSlot, target: ObjectRef, state: State, black: bool) {
         let regions = self.regions;
-        let entry = (regions.index_of(target.address()), RememberedSlot::new(regions, slot));
+        let entry = (regions.index_of(target.address()), slot);
         for side in [self.finished, self.finished.other()] {
             let flag = State::tracked(side);
             // The marker will record an unmarked holder's slots itself, if it turns out to be alive.
             let wanted = || {
-                side == self.finished || black || self.next_marks.get(regions.mark_address(slot.address()))
+                side == self.finished
+                    || black
+                    || self.next_marks.get(regions.mark_address(slot.address(regions)))
             };
             if state.any(flag) && self.sides.any(flag) && wanted() {
                 let batch = &mut self.batches[side.index()];

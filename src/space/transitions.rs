@@ -16,8 +16,8 @@
 //! of each valid object is set in the log bits and the finished mark map, and during a mark in the next map too if
 //! the object became old after the snapshot. A large object in regions of its own has only its first word marked.
 
-use super::{BLOCK, RegionIndex, Side, Space, State, Usage};
-use crate::object::{ObjectRef, Slot, Span};
+use super::{BLOCK, Referrers, RegionIndex, Side, Space, State, Usage};
+use crate::object::{ObjectRef, Span};
 
 /// Which objects of a region are valid once it is old.
 #[derive(Clone, Copy)]
@@ -58,16 +58,18 @@ impl Space {
         regions.info(region).bias.reset();
     }
 
-    /// Makes the remembered slots that lie in these old regions stale, and returns the slots elsewhere that refer
-    /// into them.
-    pub fn take_remembered_sets(&self, old: &[RegionIndex]) -> Vec<Slot> {
+    /// Makes the remembered slots that lie in these old regions stale, and returns what refers into them from
+    /// elsewhere.
+    pub fn take_remembered_sets(&self, old: &[RegionIndex]) -> Referrers {
         let (regions, side) = (self.memory.regions, self.memory.finished_side());
         for &region in old {
             regions.info(region).reincarnate();
             self.remembered.take(regions, side.other(), region);
         }
         let sets = old.iter().flat_map(|&region| self.remembered.take(regions, side, region));
-        sets.filter_map(|entry| entry.get(regions)).collect()
+        let mut referrers = Referrers::default();
+        sets.for_each(|entry| entry.add_to(regions, &mut referrers));
+        referrers
     }
 
     /// Says whether what stays in a young region of the collection set is to stay young.

@@ -59,6 +59,9 @@ pub struct HeapStats {
     pub side_memory: SideMemory,
     /// Off-heap bytes that the embedder has declared.
     pub external: usize,
+    /// Off-heap bytes that are counted without that: those of std's owning types in objects, and of released types.
+    /// Each thread reports them 16 KiB at a time, and at every collection.
+    pub owned: usize,
     /// A global mark is running.
     pub marking: bool,
 }

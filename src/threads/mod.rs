@@ -1,5 +1,6 @@
 //! Stopping mutators, sharing a pause's work, and the heap's own threads. Nothing here knows about objects.
 
+mod borrow;
 mod crew;
 mod daemon;
 mod executor;
@@ -8,6 +9,7 @@ mod safepoint;
 mod shutdown;
 mod termination;
 
+pub(crate) use borrow::{BorrowFlag, Borrower, Conflict, Reading, Writing};
 pub(crate) use crew::{Crew, Worker};
 pub(crate) use daemon::Daemon;
 pub(crate) use executor::{Executor, Host, Mode};

@@ -7,6 +7,7 @@
 //!    With default settings, one more thread churns checked data, and the policy starts the collections.
 //! 3. Between rounds, `check` compares all that can be reached with the model. Often it first collects until
 //!    nothing changes, and then the heap must hold exactly what the model says is alive.
+//! 4. Last, `containers` has threads change cells and maps that they share.
 //!
 //! A failed check panics.
 
@@ -24,6 +25,8 @@ mod model;
 mod actor;
 
 mod check;
+
+mod containers;
 
 mod run;
 

@@ -15,6 +15,7 @@ use fastrand::Rng;
 
 use crate::actor::{Actor, OPERATIONS, Roots, Stage, choose_weights};
 use crate::check::Checker;
+use crate::containers;
 use crate::heap::{Churn, Layouts, Ledger, safe};
 use crate::id::Kind;
 use crate::model::{Model, count_off};
@@ -115,6 +116,12 @@ fn run_watched(plan: &Plan, progress: &AtomicU64) -> Counts {
         heard.len() as u64 >= pauses && heard.iter().copied().eq(0..heard.len() as u64),
         "a pause was not heard of once"
     );
+    count_hooks(&hooks, &mut counts);
+    // With the delays, and without the faults that may still be due.
+    let hooks = Hooks::new(plan.seed);
+    hooks.install();
+    plan.delays.iter().for_each(|&(step, one_in)| hooks.delay(step, one_in));
+    add(&mut counts, "operations", "move between containers", containers::run(plan, &hooks, progress));
     count_hooks(&hooks, &mut counts);
     counts
 }

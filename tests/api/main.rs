@@ -8,13 +8,17 @@ mod common;
 
 mod aliases;
 mod arrays;
+mod cells;
 mod coroutines;
 pub mod derive;
 mod drops;
+mod layouts;
+mod maps;
 mod misuse;
 mod reentry;
 mod roots;
 mod sources;
+mod steps;
 mod support;
 mod threads;
 mod unwinding;

@@ -8,6 +8,7 @@ mod conservative;
 mod finalizers;
 mod load;
 mod monitors;
+mod owned;
 mod parts;
 mod placement;
 mod references;

@@ -1,4 +1,5 @@
 mod barrier;
+mod containers;
 mod finalizer;
 mod forwarding;
 mod gang;

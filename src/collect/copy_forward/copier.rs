@@ -3,6 +3,7 @@
 //! It copies depth-first from a stack of slots, so that an object lands beside its children. A slot is
 //! pushed only if it refers into the collection set, and its referent is prefetched then.
 
+mod containers;
 mod runs;
 mod tasks;
 
@@ -71,6 +72,9 @@ pub(super) struct Copier<'a> {
     pub old_edges: Vec<Slot>,
     /// Old slots that now refer to survivors.
     pub young_edges: Vec<Slot>,
+    /// The same two for old containers, which only may.
+    pub old_containers: Vec<ObjectRef>,
+    pub young_containers: Vec<ObjectRef>,
     /// Objects that stay where they are.
     pub retained: Vec<ObjectRef>,
     /// Old objects that the running mark must visit.
@@ -98,6 +102,8 @@ impl<'a> Copier<'a> {
             groups: std::array::from_fn(CompactGroup::new),
             old_edges: Vec::new(),
             young_edges: Vec::new(),
+            old_containers: Vec::new(),
+            young_containers: Vec::new(),
             retained: Vec::new(),
             grey: Vec::new(),
             stats: ScavengerStats::default(),
@@ -351,7 +357,9 @@ impl<'a> Copier<'a> {
 
     #[inline(never)]
     fn scan_irregular(&mut self, object: ObjectRef, descriptor: &TypeDescriptor, old: bool) {
-        if descriptor.special != Special::None {
+        if descriptor.special == Special::Container {
+            return self.scan_container(object, old, old && self.plan.shade);
+        } else if descriptor.special != Special::None {
             // SAFETY: conservative objects are never in a collection set, and the other kinds are references.
             let strong = self.discovered.add(self.regions, unsafe { ReferenceObject::new(object) });
             return strong.for_each(|slot| self.discover(slot, old));

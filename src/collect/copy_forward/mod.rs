@@ -17,7 +17,7 @@ use super::trace::{SlotRange, points_to_young};
 use super::weak::{Aftermath, Liveness, PendingDrops, Place, References};
 use crate::object::{ObjectRef, Slot, Span};
 use crate::observe::{PausePhase, PauseRecord};
-use crate::space::{GROUPS, RegionIndex, SURVIVOR, Space, State, TENURE, Valid};
+use crate::space::{GROUPS, Referrers, RegionIndex, SURVIVOR, Space, State, TENURE, Valid};
 use crate::stats::{CompactGroupStats, ScavengerStats};
 use crate::sync::{AtomicBool, AtomicU32};
 use crate::threads::{Crew, Gang, Worker};
@@ -60,6 +60,8 @@ struct Plan<'a> {
     roots: Vec<Slot>,
     logged: Vec<Slot>,
     remembered: Vec<Slot>,
+    /// The logged and the remembered ones outside the collection set, each once.
+    containers: Vec<ObjectRef>,
     tenure_age: u8,
     may_flip: bool,
     fill_holes: bool,
@@ -102,10 +104,20 @@ pub(super) fn evacuate(
 
     let marked_runs = old.iter().flat_map(|&region| memory.next_marks().runs(regions.span(region), true));
     let already_black: usize = marked_runs.map(Span::len).sum();
+    // The mark will not meet what is blackened by being copied.
+    if let Some(mut search) = mark.types.search() {
+        old.iter().flat_map(|&region| space.objects_in(region)).for_each(|object| search.meet(object));
+    }
     let mut collection_set = space.nursery.flip();
     collection_set.extend(&old);
     collection_set.iter().for_each(|&region| space.enter_collection_set(region));
-    let into_old = space.take_remembered_sets(&old);
+    let Referrers { slots: into_old, mut containers } = space.take_remembered_sets(&old);
+    rare!(ContainerRemembered, !containers.is_empty());
+    containers.extend(
+        changes.containers.iter().filter(|it| !regions.state_at(it.address()).any(State::EVACUATING)),
+    );
+    containers.sort_unstable();
+    containers.dedup();
     // Grey objects belong to the snapshot, so they are roots even if nothing reaches them any more.
     let grey_roots = if shade { mark.grey_roots(regions) } else { PauseRoots::new(regions, []) };
     let mut grey = if shade { mark.take_grey() } else { Vec::new() };
@@ -121,6 +133,7 @@ pub(super) fn evacuate(
         roots,
         logged: changes.slots,
         remembered: into_old,
+        containers,
         tenure_age: if survivor_bytes == 0 { 0 } else { tenure_age },
         may_flip: survivor_bytes != 0,
         fill_holes,
@@ -151,7 +164,7 @@ pub(super) fn evacuate(
 
     record.begin(PausePhase::Finish);
     grey.iter_mut().flat_map(Grey::objects).zip(grey_roots.objects()).for_each(|(was, now)| *was = now);
-    let (mut young_edges, mut retained) = (Vec::new(), Vec::new());
+    let (mut young_edges, mut young_containers, mut retained) = (Vec::new(), Vec::new(), Vec::new());
     let scavenger = &mut record.stats.scavenger;
     for (index, mut worker) in crew.into_workers().enumerate() {
         record.stats.workers = index + 1;
@@ -163,7 +176,11 @@ pub(super) fn evacuate(
         if !worker.old_edges.is_empty() {
             remembered.backlog.extend([Unscanned::List(worker.old_edges)]);
         }
+        if !worker.old_containers.is_empty() && marking.is_tracking() {
+            remembered.backlog.extend([Unscanned::Containers(worker.old_containers)]);
+        }
         young_edges.append(&mut worker.young_edges);
+        young_containers.append(&mut worker.young_containers);
         retained.append(&mut worker.retained);
         grey.extend((!worker.grey.is_empty()).then_some(Grey::Objects(worker.grey)));
     }
@@ -180,6 +197,7 @@ pub(super) fn evacuate(
     outcome.grown = leave_collection_set(&plan, &collection_set, retained);
     young_edges.extend(changes.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
     scavenger.caused_remembered_set_overflow = remembered.log.keep(memory, young_edges);
+    remembered.log.keep_containers(memory, young_containers);
     scavenger.tenure_age = plan.tenure_age;
     count_young(scavenger, &outcome.groups);
     outcome.aftermath = Aftermath { drops, ..references.finish() };
@@ -224,6 +242,7 @@ fn pin(leader: &mut Copier<'_>, plan: &Plan<'_>, mut pinned: Vec<ObjectRef>, ten
 fn seed(leader: &mut Copier<'_>, plan: &Plan<'_>, ranges: Vec<SlotRange>) {
     let mut accept = |source, indices| leader.accept(Task::Slots(SlotRange::new(source, indices)));
     accept(Source::Remembered, 0..plan.remembered.len());
+    accept(Source::Containers, 0..plan.containers.len());
     accept(Source::Logged, 0..plan.logged.len());
     for range in ranges {
         // A holder in the collection set is scanned if it turns out to be alive.

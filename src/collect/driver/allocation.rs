@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::{ExternalBytes, Inside, slices};
+use super::{ExternalBytes, Inside, slices, stress};
 use crate::collect::mutator::{AllocError, AllocFigures, Allocator, Reserved};
 use crate::object::{Address, ObjectRef, TypeDescriptor};
 
@@ -19,6 +19,11 @@ pub(super) fn allocate(
     zeroed: bool,
     caller: &'static Location<'static>,
 ) -> Result<Address, AllocError> {
+    if let Some(bytes) = inside.thread.with_local(|local| local.fails_after.take()) {
+        return stress::allocate_within(inside, bytes, size, || {
+            allocate(inside, size, descriptor, zeroed, caller)
+        });
+    }
     let tlh = &inside.thread.tlh;
     inside.thread.sampler.sample(tlh, size, descriptor, caller, || {
         // The object may fit the part of the TLH that the sampler had hidden.
@@ -114,9 +119,10 @@ fn claim<R>(inside: Inside<'_>, size: usize, take: impl FnOnce() -> Option<R>) -
 }
 
 fn fail(inside: Inside<'_>, size: usize, error: AllocError) -> AllocError {
-    inside
-        .thread
-        .with_local(|local| (local.failed, local.ran_out) = (Some(size), error == AllocError::OutOfMemory));
+    inside.thread.with_local(|local| {
+        (local.failed, local.ran_out) = (Some(size), error == AllocError::OutOfMemory);
+        local.failures += 1;
+    });
     inside.gc.pacing.meters.set_budget(0);
     inside.thread.request_poll();
     error.with(figures(inside, size))
@@ -136,6 +142,14 @@ pub(super) fn charge_external(inside: Inside<'_>, bytes: usize) {
     let bytes = bytes.min(ExternalBytes::MAX.saturating_sub(inside.gc.pacing.meters.charged()));
     charge(inside, bytes);
     slices::assist(inside, bytes);
+}
+
+/// Adds what the thread has counted of owned memory to the heap's total.
+#[cold]
+pub(super) fn report_owned(inside: Inside<'_>) {
+    let bytes = inside.thread.with_local(|local| std::mem::take(&mut local.owned));
+    inside.gc.pacing.external.change_owned(bytes);
+    charge_external(inside, bytes.max(0) as usize);
 }
 
 fn charge(inside: Inside<'_>, bytes: usize) {

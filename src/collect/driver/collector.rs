@@ -18,7 +18,7 @@ use crate::collect::roots::Roots;
 use crate::collect::weak::WeakTables;
 use crate::config::Settings;
 use crate::heap_id::HeapId;
-use crate::object::{Tagging, TypeDescriptor};
+use crate::object::Tagging;
 use crate::observe::{History, Profiler, Sampler};
 use crate::output::Journal;
 use crate::policy::Policy;
@@ -61,6 +61,7 @@ pub(crate) struct Diagnostics {
     pub(super) verify: Option<fn(&Pause<'_>)>,
     /// Counted for `COPPICE_STRESS`, so relaxed.
     pub(super) safepoints: AtomicU64,
+    pub(super) retries: AtomicU64,
     created: Instant,
 }
 
@@ -75,9 +76,6 @@ pub(crate) struct Collector {
     pub threads: Threads,
     pub pacing: Pacing,
     pub diagnostics: Diagnostics,
-    /// Descriptors made at run time.
-    #[expect(clippy::vec_box, reason = "headers point at the descriptors")]
-    pub types: Mutex<Vec<Box<TypeDescriptor>>>,
     pub(super) this: Weak<Self>,
 }
 
@@ -130,9 +128,9 @@ impl Collector {
                 exhaustion: Exhaustion::default(),
                 verify: settings.verify.then_some(verify),
                 safepoints: AtomicU64::new(0),
+                retries: AtomicU64::new(0),
                 created: Instant::now(),
             },
-            types: Mutex::default(),
             this: this.clone(),
             space,
             settings,
@@ -238,7 +236,8 @@ impl Collector {
             dark_matter: space.old.dark_matter(),
             side_tables: bitmaps + space.memory.regions.table_bytes(committed) + space.remembered.bytes(),
             side_memory: self.side_memory(),
-            external: self.pacing.external.outstanding(),
+            external: self.pacing.external.declared(),
+            owned: self.pacing.external.owned(),
             marking: self.mark.is_running(),
             ..self.diagnostics.history.totals()
         }

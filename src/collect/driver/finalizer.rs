@@ -7,9 +7,10 @@ use std::collections::VecDeque;
 use super::{Collector, Inside};
 use crate::collect::remembered::BATCH;
 use crate::collect::roots::RootCell;
+use crate::collect::trace::CyclePhase;
 use crate::collect::weak::{CleanUp, Finalization, PendingDrops, Values};
 use crate::config::Settings;
-use crate::object::ObjectRef;
+use crate::object::{Address, ObjectRef, TypeDescriptor};
 use crate::sync::{Arc, Child, Mutex, Weak, survive_panic};
 use crate::threads::{Executor, Host, Mode};
 
@@ -45,6 +46,9 @@ enum Work {
     Drop(Values, Arc<CleanUp>),
     /// The first batch that is due, if there is one.
     Finalize,
+    /// Types that no object has. Their data is the embedder's.
+    #[expect(clippy::vec_box, reason = "they are not moved for nothing")]
+    Unload(Vec<Box<TypeDescriptor>>),
 }
 
 impl Host for Collector {
@@ -53,6 +57,7 @@ impl Host for Collector {
     fn run(gc: &Weak<Self>, job: Job, is_closing: &dyn Fn() -> bool) {
         match job.0 {
             Work::Drop(drops, clean_up) => drops.run(|bytes| clean_up.finish(bytes)),
+            Work::Unload(types) => types.into_iter().for_each(|it| survive_panic(|| drop(it))),
             Work::Finalize => gc.upgrade().into_iter().for_each(|gc| finalize(&gc, is_closing)),
         }
     }
@@ -100,7 +105,26 @@ impl Finalizer {
 }
 
 impl Collector {
+    /// Has a type unloaded once no object has it. False if it is not this heap's, or has been released before.
+    pub fn release_type(&self, descriptor: Address) -> bool {
+        let released = self.mark.types.release(descriptor);
+        // So that enough of them start a mark.
+        self.pacing.external.change_owned(if released { size_of::<TypeDescriptor>() as isize } else { 0 });
+        released
+    }
+
+    /// For a thread in the heap, after a step that may have ended a cycle.
+    pub(super) fn unload_types(&self) {
+        let unused =
+            if self.mark.phase() == CyclePhase::Idle { self.mark.types.take_unused() } else { Vec::new() };
+        if !unused.is_empty() {
+            self.pacing.external.change_owned(-((unused.len() * size_of::<TypeDescriptor>()) as isize));
+            self.threads.finalizer.executor.push(Job(Work::Unload(unused)));
+        }
+    }
+
     pub(super) fn drop_later(&self, drops: PendingDrops) {
+        self.pacing.external.change_owned(-(drops.owned as isize));
         for values in [drops.values, drops.frees] {
             let (count, bytes) = values.measure();
             if count != 0 {

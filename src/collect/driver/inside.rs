@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::Location;
 use std::time::Instant;
 
-use super::{Collector, Halt, allocation, background, finalizer, low_memory, requests, safepoint};
+use super::{Collector, Halt, allocation, background, finalizer, low_memory, requests, safepoint, stress};
 use crate::collect::mutator::{AllocError, Barrier, Handles, MutatorThread, Running};
 use crate::object::{Address, ObjectRef, Slot, TypeDescriptor};
 use crate::observe::StackCallback;
@@ -134,6 +134,20 @@ impl<'a> Inside<'a> {
         }
     }
 
+    /// Call before changing a container.
+    #[inline(always)]
+    pub fn before_change(self, container: ObjectRef) {
+        if self.thread.log_bits.is_clean(container) {
+            self.log_container(container);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn log_container(self, container: ObjectRef) {
+        self.stores().log_container(container);
+    }
+
     // Not through `stores`, so that the call takes its arguments in registers.
     #[cold]
     #[inline(never)]
@@ -174,6 +188,20 @@ impl<'a> Inside<'a> {
         allocation::charge_external(self, bytes);
     }
 
+    /// Counts a change in the memory that an object owns outside the heap. Its death takes that back, so the
+    /// object's descriptor must give the sum of all its changes.
+    #[inline(always)]
+    pub fn count_owned(self, bytes: isize) {
+        const BATCH: usize = 16 << 10;
+        let unreported = self.thread.with_local(|local| {
+            local.owned += bytes;
+            local.owned
+        });
+        if unreported.unsigned_abs() >= BATCH {
+            allocation::report_owned(self);
+        }
+    }
+
     // Safepoints.
 
     #[inline(always)]
@@ -203,6 +231,32 @@ impl<'a> Inside<'a> {
                 low_memory::retry(self, &mut attempt)
             }
             done => done,
+        }
+    }
+
+    /// The same for an attempt that is the embedder's, which `COPPICE_STRESS` tests.
+    #[inline]
+    pub fn retry_step<R>(self, mut attempt: impl FnMut() -> Result<R, AllocError>) -> Result<R, AllocError> {
+        let mut is_tested = self.gc.settings.stress != 0;
+        self.retry(|| {
+            if std::mem::take(&mut is_tested) { stress::first_attempt(self, &mut attempt) } else { attempt() }
+        })
+    }
+
+    /// Runs `attempt`. If it fails after an allocation in it has, that allocation's error is the outer one.
+    #[inline]
+    pub fn sort_failure<R, E>(
+        self,
+        attempt: impl FnOnce() -> Result<R, E>,
+    ) -> Result<Result<R, E>, AllocError> {
+        let failures = || self.thread.with_local(|local| local.failures);
+        let before = failures();
+        match attempt() {
+            Err(_) if failures() != before => Err(match self.thread.with_local(|local| local.ran_out) {
+                true => AllocError::OutOfMemory,
+                false => AllocError::NeedsSafepoint,
+            }),
+            other => Ok(other),
         }
     }
 

@@ -88,6 +88,7 @@ impl Pause<'_> {
             if !local.snapshot.is_empty() {
                 gc.mark.push_grey([Grey::Objects(std::mem::take(&mut local.snapshot))]);
             }
+            gc.pacing.external.change_owned(std::mem::take(&mut local.owned));
             local.reserved.release(&gc.space.memory);
         }
     }

@@ -29,6 +29,7 @@ pub(super) fn close_mark(inside: Inside<'_>) -> bool {
         if let Some(aftermath) = aftermath {
             let marked = gc.mark.marked().less(aftermath.unlinked);
             pause.deliver(aftermath);
+            gc.unload_types();
             gc.ask(|policy, heap| policy.after_mark(heap, marked, gc.pacing.external.outstanding()));
         }
     })
@@ -71,6 +72,7 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
         + aftermath.stats.unfinalized_enqueued
         + aftermath.unlinked as u64;
     pause.deliver(aftermath);
+    gc.unload_types();
     let (external, thorough) =
         (gc.pacing.external.outstanding(), (last_resort || kept == 0) && clearing == 0);
     let holes = gc.space.old.hole_bytes() + gc.space.mutator_hole_bytes();

@@ -78,7 +78,7 @@ fn sweep(gc: &Collector) -> Option<usize> {
     let sparse =
         if gc.settings.stress != 0 { usize::MAX } else { (gc.settings.region_size as f64 * DENSE) as usize };
     let keep_holes = gc.pacing.meters.placement().packs_large;
-    gc.marking().sweep_some(sparse, keep_holes, |drops| gc.drop_later(drops))
+    gc.marking().sweep_some(sparse, keep_holes, |drops| gc.drop_later(drops)).inspect(|_| gc.unload_types())
 }
 
 /// Does one of the chores that follow a sweep. Returns the work done, if there was any.

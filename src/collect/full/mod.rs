@@ -53,6 +53,7 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
     full.gang
         .for_each(in_use.len(), |index| memory.next_marks().fill_blocks(regions.span(in_use[index]), false));
 
+    parts.state.types.start_search();
     let RootSet { slots, pinned: pins, read } = (full.roots)();
     let mut pinned: Vec<_> = pins.objects().collect();
     let (soft_cutoff, watching) = (full.soft_cutoff, AtomicBool::new(false));
@@ -82,6 +83,7 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
     }
 
     parts.state.overflow.clear();
+    parts.state.types.end_search();
     record.begin(PausePhase::Compact);
     // Again, for the objects that were kept for their finalizers.
     parts.roots.unfile_all();

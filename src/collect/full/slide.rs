@@ -13,7 +13,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use crate::object::{Address, ObjectRef, Slot, Span, WORD};
+use crate::object::{Address, ObjectRef, Slot, Span, Special, WORD};
 use crate::space::{BLOCK, Bitmap, Memory, RegionIndex, Regions, State};
 use crate::sync::Ordering;
 
@@ -180,6 +180,7 @@ impl<'a> Slide<'a> {
     }
 
     pub fn slide(self, lane: &[RegionIndex]) {
+        let mut slots = Vec::new();
         for object in lane.iter().flat_map(|&region| self.objects(region)) {
             let (moved, size) = (self.destination(object), object.size());
             if moved != object {
@@ -191,7 +192,13 @@ impl<'a> Slide<'a> {
                     }
                 }
             }
-            moved.visit_slots(|slot| self.update(slot));
+            if moved.descriptor().special == Special::Container {
+                // Its trace callback may hold shared references to the slots, so they are written after it.
+                moved.visit_slots(|slot| slots.push(slot));
+                slots.drain(..).for_each(|slot| self.update(slot));
+            } else {
+                moved.visit_slots(|slot| self.update(slot));
+            }
         }
     }
 }

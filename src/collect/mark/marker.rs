@@ -6,6 +6,7 @@
 
 use super::Marking;
 use super::stack::MarkStack;
+use super::types::TypeSearch;
 use crate::collect::roots::Snapshot;
 use crate::collect::trace::{BlockTracer, Blocks, ObjectStarts, SlotRange, hold_region};
 use crate::collect::weak::{Discovered, Liveness};
@@ -75,6 +76,7 @@ pub(crate) struct Marker<'a> {
     /// In a full collection, the objects that conservative objects point into.
     pub pinned: Vec<ObjectRef>,
     starts: ObjectStarts,
+    types: Option<TypeSearch<'a>>,
 }
 
 impl<'a> Marker<'a> {
@@ -95,6 +97,7 @@ impl<'a> Marker<'a> {
             discovered,
             pinned: Vec::new(),
             starts: ObjectStarts::default(),
+            types: parts.state.types.search(),
             regions: memory.regions,
             marks: memory.next_marks(),
             pending: PendingMarks::new(memory.next_marks()),
@@ -129,6 +132,25 @@ impl<'a> Marker<'a> {
         }
     }
 
+    fn scan_container(&mut self, container: ObjectRef) {
+        let (space, traced, mut slots) = (self.parts.space, self.traced, 0_usize);
+        let mut scan = || {
+            self.recorder.record_container(container, true, |target, state| {
+                slots += 1;
+                if state.any(traced) && !self.marks.get(target.address()) {
+                    self.stack.push(target);
+                }
+            });
+        };
+        // A full collection has the world to itself, and meets young containers, which are never clean.
+        if traced.any(State::YOUNG) {
+            scan();
+        } else {
+            space.containers.read_if_clean(space.memory.log_bits, container, scan);
+        }
+        self.work += slots.div_ceil(4);
+    }
+
     /// Gives up all that is still grey.
     pub fn surrender(&mut self) -> impl Iterator<Item = Grey> {
         let (objects, overflowed) = self.stack.take();
@@ -161,12 +183,17 @@ impl BlockTracer for Marker<'_> {
             std::hint::cold_path();
             self.discovered.reached.push(object);
         }
+        if let Some(types) = &mut self.types {
+            std::hint::cold_path();
+            types.meet(object);
+        }
     }
 
     #[inline(never)]
     fn scan_irregular(&mut self, object: ObjectRef) {
         let range = match object.descriptor().special {
             Special::None => object.visit_fields(object.descriptor(), |slot| self.visit(slot)),
+            Special::Container => return self.scan_container(object),
             Special::Conservative => 0..object.ambiguous_words().len() / WORD,
             // References are counted, so of two markers that race for one, only one goes on.
             _ if !self.marks.test_and_set(object.address()) => return,

@@ -17,6 +17,7 @@ mod slices;
 mod stack;
 mod state;
 mod sweep;
+mod types;
 
 pub(super) use marker::{Grey, Marker};
 pub(super) use slices::{MIN_SLICE, Marking};

@@ -49,6 +49,7 @@ impl<'a> Marking<'a> {
         let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
         let rooted = self.roots.start_mark(memory.finished_side().other());
         self.remembered.backlog.start_mark();
+        self.state.types.start_search();
         let mut queue = self.state.queue.lock();
         queue.grey.extend(rooted.into_iter().map(Grey::Roots).chain([Grey::Parts]));
         queue.grey.extend(roots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
@@ -104,6 +105,7 @@ impl<'a> Marking<'a> {
         }
         record.begin(PausePhase::Finish);
         let aftermath = self.take_references().finish();
+        self.state.types.end_search();
         self.space.memory.swap_sides();
         self.remembered.backlog.end_mark();
         self.remembered.candidates.clear();

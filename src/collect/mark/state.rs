@@ -3,6 +3,7 @@
 use super::marker::Grey;
 use super::stack::Overflow;
 use super::sweep::Unswept;
+use super::types::Types;
 use crate::collect::roots::PauseRoots;
 use crate::collect::trace::{CyclePhase, ObjectStarts, Progress, ReferenceStage};
 use crate::collect::weak::References;
@@ -32,6 +33,7 @@ pub(crate) struct GlobalMark {
     pub(super) unswept: Mutex<Unswept>,
     /// Soft references that were last used before this time are weak.
     soft_cutoff: AtomicU64,
+    pub types: Types,
 }
 
 impl GlobalMark {
@@ -45,6 +47,7 @@ impl GlobalMark {
             starts: Mutex::default(),
             unswept: Mutex::default(),
             soft_cutoff: AtomicU64::new(0),
+            types: Types::default(),
         })
     }
 

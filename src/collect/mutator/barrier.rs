@@ -8,11 +8,11 @@
 
 use super::{MapTable, Running};
 use crate::collect::mark::GlobalMark;
-use crate::collect::remembered::{BATCH, BarrierLog, SHORT_RUN};
+use crate::collect::remembered::{BATCH, BarrierLog, CONTAINER_WORK, SHORT_RUN};
 use crate::object::{Address, ObjectRef, ReferenceObject, Slot, Span, Special, WORD, copy_slots};
 use crate::policy::Traced;
 use crate::space::{Space, State, Usage};
-use crate::sync::Ordering;
+use crate::sync::{AbortOnPanic, Ordering};
 
 /// The work of stores that is worth a safepoint's slow path.
 const PAYABLE: usize = 4096;
@@ -79,6 +79,30 @@ impl Barrier<'_> {
         if is_batch {
             self.thread.with_local(|local| self.log.bound(&mut local.log));
             self.lengthen_log(BATCH);
+        }
+    }
+
+    /// The slow path before a change to a container that was clean.
+    pub fn log_container(self, container: ObjectRef) {
+        let keep_snapshot = || {
+            // A black one has been scanned, or is newer than the snapshot.
+            if self.mark.progress.is_white(&self.space.memory, container) {
+                rare!(ContainerChangedWhileWhite);
+                AbortOnPanic::run(|| {
+                    container.visit_slots(|slot| {
+                        self.thread.regions.decode(slot.load()).into_iter().for_each(|it| self.shade(it))
+                    });
+                });
+            }
+        };
+        if self.space.containers.begin_change(self.thread.log_bits, container, keep_snapshot) {
+            let listed = self.thread.with_local(|local| {
+                local.log.containers.push(container);
+                local.log.containers.len()
+            });
+            if listed.is_multiple_of(BATCH / CONTAINER_WORK) {
+                self.lengthen_log(BATCH);
+            }
         }
     }
 

@@ -51,6 +51,12 @@ pub(crate) struct Local {
     pub failed: Option<usize>,
     /// That failure went to the program as out of memory.
     pub ran_out: bool,
+    /// Counts its failed allocations.
+    pub failures: usize,
+    /// For `COPPICE_STRESS`: the bytes that it may allocate past its TLH before an allocation is made to fail.
+    pub fails_after: Option<usize>,
+    /// The change in the memory that objects own outside the heap, which the heap's total lacks.
+    pub owned: isize,
     /// Bytes taken from the heap and not yet paid for in collector work.
     pub unpaid: usize,
     /// Work that its stores have made for the collector, and that it has not yet paid for.

@@ -3,9 +3,10 @@
 //! Regions promoted in place are most of it, and often die whole before anything is worth evacuating. So their
 //! scan is put off until the policy wants a partial collection, and is dropped with the sets that would need it.
 
+use super::CONTAINER_WORK;
 use crate::collect::trace::SlotRange;
-use crate::object::{Slot, Span};
-use crate::space::{Bitmap, Recorder, Space};
+use crate::object::{ObjectRef, Slot, Span, Special};
+use crate::space::{Recorder, Space};
 use crate::sync::Mutex;
 
 /// Words of an array, and slots of a list, that are scanned at a time.
@@ -20,6 +21,8 @@ pub(crate) enum Unscanned {
     Range(SlotRange),
     /// Slots that a pause found changed. Adding them to the sets is slow, so pauses leave that to slices.
     List(Vec<Slot>),
+    /// The same for containers.
+    Containers(Vec<ObjectRef>),
 }
 
 impl Unscanned {
@@ -30,13 +33,16 @@ impl Unscanned {
             Self::List(slots) if slots.len() > LISTED => {
                 Some(Self::List(slots.split_off(slots.len() - LISTED)))
             }
+            Self::Containers(list) if list.len() > LISTED / CONTAINER_WORK => {
+                Some(Self::Containers(list.split_off(list.len() - LISTED / CONTAINER_WORK)))
+            }
             _ => None,
         }
     }
 
     /// Records its references, and returns the work done.
-    fn scan(self, finished_marks: Bitmap, mut recorder: Recorder<'_>) -> usize {
-        let mut slots = 0;
+    fn scan(self, space: &Space, mut recorder: Recorder<'_>) -> usize {
+        let (mut slots, mut containers, finished_marks) = (0, Vec::new(), space.memory.finished_marks());
         let mut record = |slot| {
             slots += 1;
             recorder.record_current(slot);
@@ -45,9 +51,13 @@ impl Unscanned {
             Self::Objects(span) => {
                 // SAFETY: objects tile each marked run of an old region, and only pauses fill the holes of this one.
                 let objects = finished_marks.runs(span, true).flat_map(|run| unsafe { run.objects() });
-                objects.for_each(|object| object.visit_slots(&mut record));
+                objects.for_each(|object| match object.descriptor().special {
+                    Special::Container => containers.push(object),
+                    _ => object.visit_slots(&mut record),
+                });
             }
             Self::Range(range) => range.visit(record),
+            Self::Containers(list) => containers = list,
             Self::List(list) => {
                 for batch in list.chunks(32) {
                     batch.iter().for_each(|slot| slot.address().prefetch());
@@ -56,6 +66,11 @@ impl Unscanned {
                 // Each is a cache miss, unlike a slot of the others.
                 slots *= 4;
             }
+        }
+        for container in containers {
+            slots += 4 * CONTAINER_WORK;
+            let record = || recorder.record_container(container, false, |_, _| slots += 1);
+            space.containers.read_if_clean(space.memory.log_bits, container, record);
         }
         SCAN_WORK + slots / 4
     }
@@ -93,8 +108,11 @@ impl Backlog {
     /// What its own lists take.
     pub fn bytes(&self) -> usize {
         let Queues { due, deferred, .. } = &*self.0.lock();
-        let listed =
-            |it: &Unscanned| if let Unscanned::List(slots) = it { size_of_val(&slots[..]) } else { 0 };
+        let listed = |it: &Unscanned| match it {
+            Unscanned::List(slots) => size_of_val(&slots[..]),
+            Unscanned::Containers(containers) => size_of_val(&containers[..]),
+            _ => 0,
+        };
         due.iter().map(listed).sum::<usize>() + size_of_val(&due[..]) + size_of_val(&deferred[..])
     }
 
@@ -146,7 +164,7 @@ impl Backlog {
         queues.scanners += 1;
         drop(queues);
         let recorder = Recorder::new(&space.remembered, &space.memory, true, marking);
-        let work = piece.scan(space.memory.finished_marks(), recorder);
+        let work = piece.scan(space, recorder);
         self.0.lock().scanners -= 1;
         Some(work)
     }

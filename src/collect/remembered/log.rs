@@ -4,7 +4,7 @@
 //! lists it. The bits are the truth, so a list that grows too long is dropped, and rebuilt from them.
 
 use crate::collect::trace::SlotRange;
-use crate::object::{ObjectRef, Slot, Span, WORD};
+use crate::object::{ObjectRef, Slot, Span, Special, WORD};
 use crate::policy::Traced;
 use crate::space::{Memory, State, Usage};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
@@ -13,6 +13,8 @@ use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 pub(crate) const BATCH: usize = 256;
 /// More adjacent slots are logged as one range. Fewer are logged singly, so that repeats are free.
 pub(crate) const SHORT_RUN: usize = 128;
+/// The entries that a container counts for, whose size is not known before it is read.
+pub(crate) const CONTAINER_WORK: usize = 8;
 
 /// What one thread has logged, or what pauses have taken from all.
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub(crate) struct LogBuffer {
     pub ranges: Vec<SlotRange>,
     /// Runs of objects that were born old, and filled by initializing stores, which have no barrier.
     pub born_old: Vec<Span>,
+    /// Dirty containers. Each is listed once, so this list is never dropped.
+    pub containers: Vec<ObjectRef>,
 }
 
 /// The old slots that may refer to young objects, all armed again.
@@ -32,6 +36,8 @@ pub(crate) struct Changes {
     pub ranges: Vec<SlotRange>,
     /// Words of conservative objects.
     pub ambiguous: Vec<Slot>,
+    /// It may have repeats.
+    pub containers: Vec<ObjectRef>,
 }
 
 impl LogBuffer {
@@ -62,11 +68,15 @@ impl LogBuffer {
 impl Changes {
     pub fn work(&self) -> usize {
         let singles = self.slots.len() + self.ambiguous.len();
-        singles + Traced::work_of_elements(self.len() - singles)
+        let elements = self.ranges.iter().map(SlotRange::len).sum();
+        singles + Traced::work_of_elements(elements) + CONTAINER_WORK * self.containers.len()
     }
 
     pub fn len(&self) -> usize {
-        self.slots.len() + self.ambiguous.len() + self.ranges.iter().map(SlotRange::len).sum::<usize>()
+        self.slots.len()
+            + self.ambiguous.len()
+            + self.containers.len()
+            + self.ranges.iter().map(SlotRange::len).sum::<usize>()
     }
 }
 
@@ -146,11 +156,14 @@ impl BarrierLog {
         adopted.slots.append(&mut buffer.slots);
         adopted.ranges.append(&mut buffer.ranges);
         adopted.born_old.append(&mut buffer.born_old);
+        adopted.containers.append(&mut buffer.containers);
     }
 
     pub fn bytes(&self) -> usize {
-        let LogBuffer { slots, ranges, born_old } = &*self.adopted.lock();
-        slots.capacity() * WORD + size_of_val(&ranges[..]) + size_of_val(&born_old[..])
+        let LogBuffer { slots, ranges, born_old, containers } = &*self.adopted.lock();
+        (slots.capacity() + containers.capacity()) * WORD
+            + size_of_val(&ranges[..])
+            + size_of_val(&born_old[..])
     }
 
     pub fn inspect<R>(&self, look: impl FnOnce(&LogBuffer) -> R) -> R {
@@ -159,7 +172,8 @@ impl BarrierLog {
 
     /// Empties the log, and arms its slots again. Only in a pause.
     pub fn take(&self, memory: &Memory) -> Changes {
-        let LogBuffer { mut slots, mut ranges, born_old } = std::mem::take(&mut *self.adopted.lock());
+        let LogBuffer { mut slots, mut ranges, born_old, mut containers } =
+            std::mem::take(&mut *self.adopted.lock());
         self.length.store(0, Ordering::Relaxed);
         if self.overflowed.swap(false, Ordering::Relaxed) {
             rare!(LogRebuilt);
@@ -172,6 +186,7 @@ impl BarrierLog {
             }
             memory.log_bits.set_alone(slot.address());
         }
+        containers.iter().for_each(|container| _ = memory.log_bits.set_alone(container.address()));
         let is_ambiguous = |address| memory.regions.usage_at(address) == Usage::Conservative;
         let mut ambiguous = Vec::new();
         let regions = memory.regions;
@@ -187,6 +202,10 @@ impl BarrierLog {
             }
             // SAFETY: objects tile the run, and none has moved.
             for object in unsafe { run.objects() }.filter(|object| object.descriptor().has_slots()) {
+                if object.descriptor().special == Special::Container {
+                    containers.push(object);
+                    continue;
+                }
                 let mut add = |slot: Slot| {
                     slots
                         .extend(regions.decode(slot.load()).filter(|it| matters(it.address())).map(|_| slot));
@@ -203,7 +222,7 @@ impl BarrierLog {
                 range.visit(|word| ambiguous.extend(memory.regions.contain(word.load()).map(|_| word)));
             }
         }
-        Changes { slots, ranges, ambiguous }
+        Changes { slots, ranges, ambiguous, containers }
     }
 
     /// Disarms `slots`, which refer to survivors, and keeps them for the next pause. They need no snapshot
@@ -215,6 +234,12 @@ impl BarrierLog {
         self.adopted.lock().slots = if overflowed { Vec::new() } else { slots };
         overflowed
     }
+
+    /// The same for containers.
+    pub fn keep_containers(&self, memory: &Memory, containers: Vec<ObjectRef>) {
+        containers.iter().for_each(|&container| memory.log_bits.set_dirty(container));
+        self.adopted.lock().containers = containers;
+    }
 }
 
 /// Rebuilds an overflowed log. Every word of a valid old object is armed unless it is a logged slot.
@@ -222,7 +247,7 @@ fn disarmed_slots(memory: &Memory) -> Vec<Slot> {
     let (regions, marks) = (memory.regions, memory.finished_marks());
     let mut slots = Vec::new();
     let mut search = |valid| {
-        // SAFETY: only slots are ever disarmed.
+        // SAFETY: only slots are ever disarmed, and the headers of containers, which refer to nothing in the heap.
         slots.extend(memory.log_bits.runs(valid, false).flat_map(|run| unsafe { run.slots() }));
     };
     for region in memory.regions_with(State::OLD) {

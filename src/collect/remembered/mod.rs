@@ -11,7 +11,7 @@ mod log;
 pub(super) use backlog::{Backlog, Unscanned};
 pub(super) use candidates::Candidate;
 use candidates::Candidates;
-pub(super) use log::{BATCH, BarrierLog, Changes, LogBuffer, SHORT_RUN};
+pub(super) use log::{BATCH, BarrierLog, CONTAINER_WORK, Changes, LogBuffer, SHORT_RUN};
 
 pub(crate) struct Remembered {
     pub log: BarrierLog,

@@ -46,6 +46,8 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    pub const MAX_RUN: usize = CHUNK;
+
     /// Runs `body` with a new innermost frame. `thread` is the caller's, and is running.
     #[inline(always)]
     pub fn with<T: AsRef<Frames>, R>(thread: &Thread<T>, body: impl FnOnce(&Self) -> R) -> R {
@@ -86,17 +88,28 @@ impl Frame {
     /// The caller is inside the frame's heap, and `word` is fit for a slot of it.
     #[inline(always)]
     pub unsafe fn push(&self, word: usize) -> Slot {
-        let chunk = if self.first.used.get() < CHUNK { &self.first } else { self.later_chunk() };
+        let chunk = if self.first.used.get() < CHUNK { &self.first } else { self.later_chunk(1) };
         let slot = slot_of(&chunk.words[chunk.used.replace(chunk.used.get() + 1) % CHUNK]);
         slot.store(word);
         slot
     }
 
+    /// Adds `count` adjacent roots, which are null. There may be up to [`Self::MAX_RUN`].
+    ///
+    /// # Safety
+    /// The caller is inside the frame's heap.
+    #[inline(always)]
+    pub unsafe fn push_run(&self, count: usize) -> &[AtomicUsize] {
+        let chunk =
+            if self.first.used.get() + count <= CHUNK { &self.first } else { self.later_chunk(count) };
+        &chunk.words[chunk.used.replace(chunk.used.get() + count)..][..count]
+    }
+
     #[cold]
-    fn later_chunk(&self) -> &Chunk {
+    fn later_chunk(&self, count: usize) -> &Chunk {
         // SAFETY: only the frame's thread gets here, while no pause runs.
         let more = unsafe { &mut *self.more.get_or_init(UnsafeCell::default).get() };
-        if more.last().is_none_or(|chunk| chunk.used.get() == CHUNK) {
+        if more.last().is_none_or(|chunk| chunk.used.get() + count > CHUNK) {
             more.push(Box::default());
         }
         &more[more.len() - 1]

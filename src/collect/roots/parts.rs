@@ -262,8 +262,8 @@ impl Parts {
         for index in 0..self.owners.len() {
             let Some(owner) = &self.owners[index] else { continue };
             // SAFETY: the world is stopped.
-            let parts =
-                (0..unsafe { owner.states() }.len() as u32).map(|part| PartId { owner: index as u32, part });
+            let count = unsafe { owner.states() }.len() as u32;
+            let parts = (0..count).map(|part| PartId { owner: index as u32, part });
             match owner.is_dead() {
                 true => self.remove_at(index, None, &mut Snapshot::default()),
                 false => self.list(parts, true, None, &mut Snapshot::default()),

@@ -1,7 +1,7 @@
 //! Every root with its kind and its label, for diagnostics.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::gather::{Owner, RootVisitor};
 use super::{RootCell, RootKind, RootScope, Roots, Slots, StoppedStack};
@@ -105,7 +105,50 @@ impl RootVisitor for Surveyor<'_> {
     }
 }
 
+/// Finds the roots that hold one object.
+struct HandleSearch {
+    regions: Regions,
+    kind: RootKind,
+    object: ObjectRef,
+    current: Option<usize>,
+    found: HashSet<usize>,
+}
+
+/// The word that a clone of `cell` is.
+fn handle_word<T>(cell: &Arc<T>) -> usize {
+    // SAFETY: an `Arc` of a sized type is one pointer.
+    unsafe { std::mem::transmute_copy::<Arc<T>, *const ()>(cell) }.addr()
+}
+
+impl RootVisitor for HandleSearch {
+    fn begin(&mut self, owner: Owner<'_>) {
+        self.current = match (owner, self.kind) {
+            (Owner::Cell(cell), RootKind::Root | RootKind::Pin) => Some(handle_word(cell)),
+            (Owner::Parted(cell), RootKind::RootStack) => Some(handle_word(cell)),
+            _ => None,
+        };
+    }
+
+    fn precise(&mut self, slot: Slot) {
+        self.found.extend(self.current.filter(|_| self.regions.decode(slot.load()) == Some(self.object)));
+    }
+
+    fn pinned(&mut self, slot: Slot) {
+        self.precise(slot);
+    }
+
+    fn ambiguous(&mut self, _: usize) {}
+}
+
 impl Roots {
+    /// The words by which the embedder holds the roots of this kind that hold `object`. The world is stopped.
+    pub fn handles_of(&self, kind: RootKind, object: ObjectRef) -> HashSet<usize> {
+        let mut search =
+            HandleSearch { regions: self.regions, kind, object, current: None, found: HashSet::new() };
+        self.lists.lock().visit(self.regions, std::iter::empty(), RootScope::All, &mut search);
+        search.found
+    }
+
     pub fn label<T: Any + Send + Sync>(&self, cell: &Arc<T>, label: &str) {
         let labels = &mut self.lists.lock().labels.0;
         if labels.len() == labels.capacity() {

@@ -46,6 +46,8 @@ pub(crate) struct PendingDrops {
     pub values: Values,
     /// Those whose drops only free memory, and so may run on any thread.
     pub frees: Values,
+    /// The bytes outside the heap that were counted for both.
+    pub owned: usize,
 }
 
 #[derive(Default)]
@@ -59,9 +61,14 @@ impl PendingDrops {
     /// The object is dead, intact, of a type with `Drop`, and is given here once.
     #[inline]
     pub unsafe fn take(&mut self, object: ObjectRef) {
+        let descriptor = object.descriptor();
         // SAFETY: the caller's promise.
         unsafe {
-            if object.descriptor().only_frees { &mut self.frees } else { &mut self.values }.take(object)
+            if let Some(owned) = descriptor.owned {
+                let count = if descriptor.is_array() { object.len() } else { 1 };
+                self.owned += owned(object.as_ptr(descriptor.fields_offset()), count);
+            }
+            if descriptor.only_frees { &mut self.frees } else { &mut self.values }.take(object)
         };
     }
 }

@@ -66,6 +66,10 @@ impl Probe {
                 slots.iter().for_each(|slot| slot.address().prefetch());
                 slots.iter().for_each(|&slot| probe.visit(slot));
                 probe.drain()
+            })
+            && changes.containers.iter().all(|container| {
+                container.visit_slots(|slot| probe.visit(slot));
+                probe.drain()
             });
         probe.tally(space);
         probe
@@ -177,8 +181,13 @@ impl BlockTracer for Probe {
 
     #[inline(never)]
     fn scan_irregular(&mut self, object: ObjectRef) {
-        self.survivors.elements += object.size() / WORD;
-        object.visit_slots(|slot| self.visit(slot));
+        let mut slots = 0;
+        object.visit_slots(|slot| {
+            slots += 1;
+            self.visit(slot);
+        });
+        // A container may have more slots than words.
+        self.survivors.elements += slots.max(object.size() / WORD);
     }
 
     #[inline(always)]

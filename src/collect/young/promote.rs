@@ -36,6 +36,7 @@ pub(crate) fn promote_in_place(space: &Space, promotion: Promotion<'_>) -> (usiz
     if let Some((changes, backlog)) = tracking {
         backlog
             .extend(changes.ranges.into_iter().map(Unscanned::Range).chain([Unscanned::List(changes.slots)]));
+        backlog.extend((!changes.containers.is_empty()).then_some(Unscanned::Containers(changes.containers)));
         backlog.defer(promoted);
     }
     (small, large)

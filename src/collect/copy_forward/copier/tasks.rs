@@ -23,6 +23,7 @@ pub(in crate::collect) enum Source {
     Roots,
     Logged,
     Remembered,
+    Containers,
     /// Old memory outside the collection set, which was written in bulk.
     Written(Holder),
     /// An array that this pause has copied or retained, which is `old` or else a survivor.
@@ -91,6 +92,12 @@ impl Copier<'_> {
                     if let Some((target, true)) = self.update(slot) {
                         self.remember(slot, target);
                     }
+                }
+            }
+            Source::Containers => {
+                for index in range {
+                    plan.containers.get(index + LOOKAHEAD).inspect(|later| later.address().prefetch());
+                    self.scan_container(plan.containers[index], true, false);
                 }
             }
             Source::Written(holder) => SlotRange::new(holder, range).visit(|slot| self.update_old(slot)),
