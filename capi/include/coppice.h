@@ -767,7 +767,8 @@ coppice_status coppice_free_fixed(struct coppice_mutator *m, void *object);
 coppice_status coppice_barrier_slow(struct coppice_mutator *m, void *slot);
 
 // Lets this thread change an object of a `COPPICE_CONTAINER_TYPE` with plain stores, until its next safepoint. Threads
-// that share one order their own reads and changes. A pause reads the whole of each that has changed.
+// that share one order their own reads and changes, and call this under the same lock as the change. A pause reads
+// the whole of each that has changed.
 coppice_status coppice_begin_change(struct coppice_mutator *m,
                                     void *container);
 

@@ -112,7 +112,8 @@ pub unsafe extern "C" fn coppice_barrier_slow(m: *mut coppice_mutator, slot: *mu
 }
 
 /// Lets this thread change an object of a `COPPICE_CONTAINER_TYPE` with plain stores, until its next safepoint. Threads
-/// that share one order their own reads and changes. A pause reads the whole of each that has changed.
+/// that share one order their own reads and changes, and call this under the same lock as the change. A pause reads
+/// the whole of each that has changed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn coppice_begin_change(
     m: *mut coppice_mutator,

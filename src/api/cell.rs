@@ -33,12 +33,23 @@ use crate::threads::{BorrowFlag, Borrower, Conflict, Reading, Writing};
 ///
 /// Any number of threads may use one. A borrow waits for the conflicting ones of other threads, and panics at one of
 /// its own thread. No borrow outlasts a safepoint, so waits are short. As with any locks, threads that hold one cell
-/// while they borrow another must agree on an order, or use the `try_` forms.
+/// while they borrow another must agree on an order, or use the `try_` forms. Two readers that both ask to write
+/// wait for ever, and so does whoever follows a guard that was forgotten.
 ///
-/// A pause reads the whole of each cell that has changed. So past some ten thousand references, prefer a
+/// A pause reads the whole of each cell that has changed, or that refers into a region that it evacuates. So past some
+/// ten thousand references, prefer a
 /// [`ValueVec`](crate::ValueVec) or a [`ValueMap`](crate::ValueMap), whose changes are logged one by one.
 ///
-/// A `GcCell<[T]>` is an array of numbers in the heap itself: see [`Mutator::alloc_cell_array`].
+/// A `GcCell<[T]>` is an array of numbers in the heap itself: see [`Mutator::alloc_cell_array`]. Neither kind is
+/// aligned to more than 8 bytes:
+///
+/// ```compile_fail,E0080
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| drop(m.alloc_cell(1_u128)));
+/// ```
+///
+/// ```compile_fail,E0080
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| drop(m.alloc_cell_array::<u128>(1)));
+/// ```
 pub struct GcCell<T: ?Sized + 'static> {
     _opaque: Opaque<*mut T>,
 }

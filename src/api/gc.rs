@@ -12,7 +12,8 @@ use crate::object::ObjectRef;
 
 /// A pointer to an object, valid until the [`Mutator`](crate::Mutator) that it borrows reaches a safepoint.
 ///
-/// It is one machine word, is `Copy`, and dereferences to `T`, whose `==`, hash and display it has too. To keep the object across a safepoint, root it
+/// It is one machine word, is `Copy`, and dereferences to `T`. A `Gc<str>` also has the string's `==`, hash and display.
+/// To keep the object across a safepoint, root it
 /// with a [`Scope`](crate::Scope), a [`RootStack`](crate::RootStack) or a [`Root`](crate::Root). Forgetting to
 /// is a compile error:
 ///
@@ -113,25 +114,29 @@ impl<T: Object + ?Sized> Deref for Gc<'_, T> {
     }
 }
 
-// As with `Rc`, these go by the contents. `Value` goes by identity.
+// Strings go by their contents, so that they can be keys. Other types get none of this: a method call on a `Gc` would
+// then no longer reach the object's own `eq` or `hash`.
 
-impl<T: Object + PartialEq + ?Sized> PartialEq for Gc<'_, T> {
+impl<U: ?Sized> PartialEq<U> for Gc<'_, str>
+where
+    str: PartialEq<U>,
+{
     #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        **self == **other
-    }
-}
-
-impl<T: Object + PartialEq + ?Sized> PartialEq<T> for Gc<'_, T> {
-    #[inline]
-    fn eq(&self, other: &T) -> bool {
+    fn eq(&self, other: &U) -> bool {
         **self == *other
     }
 }
 
-impl<T: Object + Eq + ?Sized> Eq for Gc<'_, T> {}
+impl PartialEq<Gc<'_, str>> for str {
+    #[inline]
+    fn eq(&self, other: &Gc<'_, str>) -> bool {
+        *self == **other
+    }
+}
 
-impl<T: Object + Hash + ?Sized> Hash for Gc<'_, T> {
+impl Eq for Gc<'_, str> {}
+
+impl Hash for Gc<'_, str> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         (**self).hash(state);
@@ -144,7 +149,7 @@ impl Borrow<str> for Gc<'_, str> {
     }
 }
 
-impl<T: Object + fmt::Display + ?Sized> fmt::Display for Gc<'_, T> {
+impl fmt::Display for Gc<'_, str> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (**self).fmt(f)
     }

@@ -27,6 +27,14 @@ use crate::object::{Name, ObjectRef, TypeDescriptor, WORD};
 /// assert_eq!(inner.head().parent.get(m).unwrap().tail()[1].get(m).as_int(), Some(7));
 /// # Ok::<(), coppice_gc::AllocError>(()) }).unwrap();
 /// ```
+///
+/// Neither part is aligned to more than 8 bytes:
+///
+/// ```compile_fail,E0080
+/// # coppice_gc::Heap::new(Default::default()).unwrap().enter(|m| {
+/// let _ = m.alloc_tailed::<_, u128>(0_u8, 1);
+/// # });
+/// ```
 pub struct Tailed<H: 'static, E: 'static> {
     _opaque: Opaque<*mut (H, E)>,
 }
@@ -46,6 +54,10 @@ impl<H: Trace, E: Zeroed> Layout for Tailed<H, E> {
             "a head and a tail are aligned to 8 bytes; put the over-aligned part in a `Box`"
         );
         assert!(size_of::<E>() != 0, "an array's elements cannot be zero-sized");
+        assert!(
+            H::FINALIZER.is_none(),
+            "a head has no finalizer of its own; call `add_finalizer` on the object"
+        );
         let name = Name::Rust(type_name::<Self>);
         let mut descriptor =
             TypeDescriptor::new(name, size_of::<H>(), size_of::<E>(), slot_map::<H>(), slot_map::<E>());

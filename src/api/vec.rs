@@ -244,7 +244,8 @@ macro_rules! vector {
             }
 
             /// The fields that hold the items, to read, store to, fill or copy as those of an array. Once the vector
-            /// grows they are no longer its own, so a store that races with growth on another thread may be lost.
+            /// grows they are no longer its own, so a store that races with growth on another thread may be lost. Where
+            /// null is stored in place of a reference, the vector's own methods find no item.
             pub fn as_slice<'m>(&self, m: &'m Mutator) -> &'m [$field<$parameter>] {
                 let _lock = self.0.lock_to_edit();
                 &self.0.items(m)[..self.len()]

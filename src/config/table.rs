@@ -150,7 +150,7 @@ settings! {
     STRESS: u64 {
         default: "off",
         allowed: "a whole number, on (1) or off (0)",
-        meaning: "Collects at every Nth safepoint, rotating through all kinds of collection.",
+        meaning: "Collects at every Nth safepoint, rotating through all kinds of collection, and repeats the step of every Nth `retry`.",
         parse: |text| switch(text).map(u64::from).or_else(|| text.parse().ok()),
     }
     CONCURRENT: bool {

@@ -48,7 +48,8 @@ impl TypeDescriptor {
 
 impl RawMutator {
     /// Lets this thread change a [container](TypeDescriptor::container) with plain stores, until its next safepoint.
-    /// Threads that share one order their own reads and changes. This is not a safepoint.
+    /// Threads that share one order their own reads and changes, and call this under the same lock as the change. It
+    /// is not a safepoint.
     ///
     /// # Safety
     /// It is a valid container of this heap, and its trace callback is right for it at every safepoint.

@@ -135,7 +135,7 @@ fn an_interner_keeps_one_of_each_and_none_alive() {
     with_heap(serial(), |_, m| {
         let tuples = Interner::<[u32]>::new();
         let intern = |m: &Mutator, items: &[u32]| {
-            m.root(tuples.insert(m, 0, |other| other == *items, m.alloc_slice(items).unwrap()))
+            m.root(tuples.insert(m, 0, |other| *other == *items, m.alloc_slice(items).unwrap()))
         };
         let (kept, _) = (intern(m, &[1, 2]), intern(m, &[3]));
         m.collect(CollectionKind::Scavenge);

@@ -54,7 +54,11 @@ pub(super) unsafe fn allocate_unmovable(
     let size = descriptor.size_for(len).ok_or_else(AllocError::overflow)?;
     let buffer = &inside.thread.unmovable_buffer(descriptor).free;
     let allocate = || buffer.bump(size).map_or_else(|| refill_unmovable(inside, size, descriptor), Ok);
-    let address = inside.thread.sampler.sample(&inside.thread.tlh, size, descriptor, caller, allocate)?;
+    let allocate = || inside.thread.sampler.sample(&inside.thread.tlh, size, descriptor, caller, allocate);
+    let address = match inside.thread.with_local(|local| local.fails_after.take()) {
+        Some(bytes) => stress::allocate_within(inside, bytes, size, allocate),
+        None => allocate(),
+    }?;
     // SAFETY: the memory is this thread's, and the rest is the caller's promise.
     let object = unsafe { ObjectRef::create(address, descriptor, len) };
     if inside.gc.is_large(size) {

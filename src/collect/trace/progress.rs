@@ -35,7 +35,7 @@ impl ReferenceStage {
     }
 }
 
-/// Relaxed: both change in pauses, but for the end of a sweep, which only steers.
+/// The stage changes only in pauses, so it is relaxed.
 #[derive(Default)]
 pub(crate) struct Progress {
     phase: AtomicU8,
@@ -45,7 +45,8 @@ pub(crate) struct Progress {
 impl Progress {
     #[inline]
     pub fn phase(&self) -> CyclePhase {
-        match self.phase.load(Ordering::Relaxed) {
+        // Acquire: pairs with `set_phase`, so that whoever sees a sweep ended may free the types that it read.
+        match self.phase.load(Ordering::Acquire) {
             0 => CyclePhase::Idle,
             1 => CyclePhase::Marking,
             _ => CyclePhase::Sweeping,
@@ -53,7 +54,8 @@ impl Progress {
     }
 
     pub fn set_phase(&self, phase: CyclePhase) {
-        self.phase.store(phase as u8, Ordering::Relaxed);
+        // Release: pairs with `phase`.
+        self.phase.store(phase as u8, Ordering::Release);
     }
 
     #[inline]
