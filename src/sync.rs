@@ -15,18 +15,20 @@ pub(crate) use std::thread::{JoinHandle, ThreadId, yield_now};
 
 /// A mutex without poisoning: a panic inside the collector aborts, so no broken state is ever seen.
 #[derive(Debug, Default)]
-pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
+pub struct Mutex<T>(std::sync::Mutex<T>);
 
 impl<T> Mutex<T> {
+    /// It starts unlocked.
     pub fn new(value: T) -> Self {
         Self(std::sync::Mutex::new(value))
     }
 
+    /// Waits until no other thread holds it.
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn into_inner(self) -> T {
+    pub(crate) fn into_inner(self) -> T {
         self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }

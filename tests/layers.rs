@@ -11,8 +11,19 @@ const CRATE: &[&str] = &[
     "policy", "collect", "inspect", "raw", "api",
 ];
 
-const COLLECT: &[&str] =
-    &["trace", "remembered", "roots", "weak", "mark", "copy_forward", "young", "full", "mutator", "driver"];
+const COLLECT: &[&str] = &[
+    "trace",
+    "host",
+    "remembered",
+    "roots",
+    "weak",
+    "mark",
+    "copy_forward",
+    "young",
+    "full",
+    "mutator",
+    "driver",
+];
 
 fn source(folder: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)

@@ -45,6 +45,9 @@
 // Each uses only those above it.
 mod trace;
 
+#[cfg(hosted)]
+pub(crate) mod host;
+
 mod remembered;
 
 mod roots;
@@ -63,6 +66,8 @@ mod mutator;
 
 mod driver;
 
+#[cfg(hosted)]
+pub use driver::hosted::Allocation;
 pub(crate) use driver::{Collector, ExternalBytes, Frozen, Halt, Inside, Pause};
 pub use mutator::{AllocError, AllocFigures};
 pub(crate) use mutator::{MapTable, MutatorState, MutatorThread, Need};

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::collect::{Collector, CyclePhase, Pause, RootScope};
-use crate::object::{Address, ObjectRef, Slot, Span, Special, WORD};
+use crate::object::{Address, HOSTED, ObjectRef, Slot, Span, Special, WORD};
 use crate::space::{BLOCK, RegionIndex, Regions, RememberedSlot, State};
 
 struct Verifier<'a> {
@@ -39,12 +39,15 @@ pub(crate) fn verify(pause: &Pause<'_>) {
             "part {part} of a tracked range or a parted root source has changed, and that was not announced"
         );
     }
-    let young_roots: HashSet<_> = pause.world.gather_roots(RootScope::Young, &[]).slots.into_iter().collect();
+    // A host gives its roots by value.
+    let identity = |slot: Slot| if HOSTED { slot.load() } else { slot.address().0 };
+    let young = pause.world.gather_roots(RootScope::Young, &[]);
+    let young_roots: HashSet<_> = young.slots.iter().copied().map(identity).collect();
     let roots = pause.world.gather_roots(RootScope::All, &[]);
     for &slot in &roots.slots[..roots.slots.len() - roots.pinned.slots().count()] {
         if let Some((target, state)) = verifier.referent(slot, &"a root") {
             assert!(
-                state.any(State::OLD) || young_roots.contains(&slot),
+                state.any(State::OLD) || young_roots.contains(&identity(slot)),
                 "a scavenge would miss the root of {target:?}"
             );
         }
@@ -78,11 +81,10 @@ impl<'a> Verifier<'a> {
         });
         let set =
             |region| (region, space.remembered.inspect(side, region, |set| set.iter().copied().collect()));
-        let remembered = gc
-            .remembered
-            .backlog
-            .is_empty()
-            .then(|| memory.regions_with(State::tracked(side)).map(set).collect());
+        let is_complete = gc.remembered.backlog.is_empty();
+        #[cfg(hosted)]
+        let is_complete = is_complete && !gc.remembered.ranks.is_empty();
+        let remembered = is_complete.then(|| memory.regions_with(State::tracked(side)).map(set).collect());
         let starts = vec![0; memory.all_regions().count() * regions.size() / BLOCK];
         Self { gc, regions, starts, logged, dirty, containers, remembered }
     }
@@ -127,6 +129,13 @@ impl<'a> Verifier<'a> {
         assert!(marks.find(marked, false) == marked.end, "{object:?} is partly in a hole");
         let (word, mask) = self.bit(span.start);
         self.starts[word] |= mask;
+        if HOSTED && state.is_old_small() {
+            let rest = Span { start: span.start + WORD, ..span };
+            assert!(
+                self.gc.space.memory.log_bits.find(rest, false) == rest.end,
+                "{object:?} has a false start"
+            );
+        }
     }
 
     fn is_valid(&self, object: ObjectRef) -> bool {
@@ -165,7 +174,15 @@ impl<'a> Verifier<'a> {
             };
         assert!(armed || listed, "{slot:?} of {holder:?} is disarmed but not logged");
         let Some((target, state)) = referent else { return };
+        #[cfg(not(hosted))]
         let pending = || listed || self.dirty.contains(&slot);
+        #[cfg(hosted)]
+        let pending = || {
+            let [from, to] =
+                [slot.address(), target.address()].map(|at| self.regions.rank(self.regions.index_of(at)));
+            // SAFETY: this is a pause.
+            (state.any(State::OLD) && from <= to) || unsafe { self.gc.space.has_dirty_card(slot) }
+        };
         assert!(
             state.any(State::OLD) || pending(),
             "{slot:?} of {holder:?} refers to young {target:?} unlogged"

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::names::{NamedFn, SlotLabel};
-use super::{ReferenceObject, Tracer, WORD};
+use super::{ARRAY_HEADER, ReferenceObject, Tracer, WORD};
 use crate::sync::Arc;
 
 /// Reports the slots of the data at the pointer: an object's fields, or one array element.
@@ -108,8 +108,12 @@ pub(crate) enum Name {
 /// ```
 // The alignment frees the header's low byte. What the scan loops read comes first, in one cache line.
 #[derive(Clone)]
-#[repr(C, align(256))]
+#[cfg_attr(hosted, repr(C, align(64)))]
+#[cfg_attr(not(hosted), repr(C, align(256)))]
 pub struct TypeDescriptor {
+    /// The host's name for the type.
+    #[cfg(hosted)]
+    pub(crate) type_word: usize,
     /// Bytes before the elements, header included.
     pub(crate) size: usize,
     /// Zero for a record.
@@ -153,10 +157,12 @@ impl TypeDescriptor {
         fields: SlotMap,
         elements: SlotMap,
     ) -> Self {
-        let size = if element_size == 0 { WORD } else { 2 * WORD } + field_bytes.next_multiple_of(WORD);
+        let size = if element_size == 0 { WORD } else { ARRAY_HEADER } + field_bytes.next_multiple_of(WORD);
         let (simple_map, irregular, special) = (0, false, Special::None);
         let (drop, finalizer, type_id) = (None, None, None);
         Self {
+            #[cfg(hosted)]
+            type_word: 0,
             size,
             element_size,
             simple_map,
@@ -189,7 +195,7 @@ impl TypeDescriptor {
             || !self.elements.is_empty()
             || self.fields.near.leading_zeros() < shift;
         self.slot_array = matches!(self.special, Special::None)
-            && (self.size == 2 * WORD && self.element_size == WORD)
+            && (self.size == ARRAY_HEADER && self.element_size == WORD)
             && (self.fields.is_empty() && self.elements.near == 1 && !self.elements.is_irregular());
         self.simple_map = if self.irregular { 0 } else { self.fields.near << shift };
         self
@@ -310,7 +316,7 @@ impl TypeDescriptor {
 
     #[inline(always)]
     pub(crate) const fn fields_offset(&self) -> usize {
-        if self.is_array() { 2 * WORD } else { WORD }
+        if self.is_array() { ARRAY_HEADER } else { WORD }
     }
 
     #[inline(always)]

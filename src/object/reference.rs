@@ -3,7 +3,7 @@
 use std::fmt;
 use std::num::NonZeroUsize;
 
-use super::{ADDRESS_BITS, Address, Header, Span, TypeDescriptor, WORD};
+use super::{ADDRESS_BITS, Address, Header, REFERENCE_OFFSET, Span, TypeDescriptor, WORD};
 use crate::sync::{AtomicUsize, Ordering};
 
 /// The address of an object's header.
@@ -126,31 +126,6 @@ impl ObjectRef {
         self.descriptor_in(self.header())
     }
 
-    /// `header` is this object's, read while it was not forwarded.
-    #[inline(always)]
-    pub(crate) fn descriptor_in<'a>(self, header: Header) -> &'a TypeDescriptor {
-        // SAFETY: `create` stored a descriptor that outlives the object.
-        unsafe { &*Address(header.descriptor_address()).as_ptr() }
-    }
-
-    /// The object must be an array.
-    #[inline(always)]
-    pub(crate) fn len(self) -> usize {
-        // SAFETY: an array's second word is its length, which never changes.
-        unsafe { (self.address() + WORD).as_ptr::<usize>().read() }
-    }
-
-    /// `header` is this object's, read while it was not forwarded.
-    #[inline(always)]
-    pub(crate) fn size_in(self, header: Header) -> usize {
-        let descriptor = self.descriptor_in(header);
-        let mut size = descriptor.size;
-        if descriptor.is_array() {
-            size += (self.len() * descriptor.element_size + (WORD - 1)) & !(WORD - 1);
-        }
-        if header.stores_hash() { size + WORD } else { size }
-    }
-
     #[inline(always)]
     pub(crate) fn size(self) -> usize {
         self.size_in(self.header())
@@ -216,7 +191,7 @@ impl Slot {
     #[inline(always)]
     pub unsafe fn read(self) -> Option<ObjectRef> {
         // SAFETY: the caller vouches for the contents.
-        unsafe { ObjectRef::from_word(self.load() & ADDRESS_BITS) }
+        unsafe { ObjectRef::from_word((self.load() & ADDRESS_BITS).saturating_sub(REFERENCE_OFFSET)) }
     }
 
     /// Reads the word, whatever it holds.
@@ -269,11 +244,26 @@ impl Slot {
     /// Makes the slot, which holds the reference `word`, refer to `object` under the same tag.
     #[inline(always)]
     pub(crate) fn redirect(self, word: usize, object: ObjectRef) {
-        self.store(word & !ADDRESS_BITS | object.to_word());
+        self.store(word & !ADDRESS_BITS | (object.to_word() + REFERENCE_OFFSET));
     }
 }
 
 impl Span {
+    /// The objects that tile this span, fillers included. Each one's size is read before it is yielded.
+    ///
+    /// # Safety
+    /// Objects that are not forwarded do tile it.
+    pub(crate) unsafe fn objects(mut self) -> impl Iterator<Item = ObjectRef> {
+        std::iter::from_fn(move || {
+            (self.start < self.end).then(|| {
+                // SAFETY: the previous object ended here.
+                let object = unsafe { ObjectRef::at(self.start) };
+                self.start += object.size();
+                object
+            })
+        })
+    }
+
     /// Every word of the span.
     ///
     /// # Safety

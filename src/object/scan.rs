@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Address, Header, ObjectRef, Slot, SlotMap, Span, TypeDescriptor, WORD};
+use super::{ARRAY_HEADER, Address, Header, ObjectRef, Slot, SlotMap, Span, TypeDescriptor, WORD};
 
 /// Receives the slots of an object or of a root source.
 pub struct Tracer<'a>(&'a mut dyn FnMut(Slot));
@@ -47,8 +47,8 @@ fn visit_map(data: Address, map: &SlotMap, visit: &mut impl FnMut(Slot)) {
 /// referents does not lead through the loads of its header and its descriptor.
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
-    /// The header that says as much, or zero if the size depends on a length.
-    layout: usize,
+    /// The key that says as much, or zero if the size depends on a length.
+    key: usize,
     pub size: usize,
     /// A bit for each word that is a slot, or [`Self::IRREGULAR`].
     map: u64,
@@ -56,31 +56,31 @@ pub(crate) struct Shape {
 
 impl Shape {
     /// Fits no object.
-    pub const NONE: Self = Self { layout: 0, size: 0, map: 0 };
+    pub const NONE: Self = Self { key: 0, size: 0, map: 0 };
     /// The header's bit, which no map has.
     const IRREGULAR: u64 = 1;
     /// The longest array of slots that a map can cover, beside its header and its length.
-    const LONGEST: usize = 62;
+    const LONGEST: usize = 64 - ARRAY_HEADER / WORD;
 
     /// `header` is the object's, read while it was not forwarded.
     #[inline(always)]
     pub fn of(object: ObjectRef, header: Header) -> Self {
         let descriptor = object.descriptor_in(header);
         Self {
-            layout: if descriptor.is_array() { 0 } else { header.layout() },
+            key: if descriptor.is_array() { 0 } else { object.shape_key(header) },
             size: object.size_in(header),
             map: if descriptor.slot_array && object.len() <= Self::LONGEST {
-                ((1 << object.len()) - 1) << 2
+                ((1 << object.len()) - 1) << (ARRAY_HEADER / WORD)
             } else {
                 descriptor.simple_map | u64::from(descriptor.irregular)
             },
         }
     }
 
-    /// Whether an object with this header has this shape. One that a pause has claimed never does.
+    /// Whether an object, which no pause has claimed, has this shape.
     #[inline(always)]
-    pub fn fits(self, header: Header) -> bool {
-        header.layout() == self.layout
+    pub fn fits(self, object: ObjectRef, header: Header) -> bool {
+        object.shape_key(header) == self.key
     }
 
     #[inline(always)]
@@ -133,7 +133,7 @@ impl ObjectRef {
     #[inline(always)]
     pub(crate) fn slot_elements(self) -> impl DoubleEndedIterator<Item = Slot> {
         // SAFETY: they follow the header and the length, and each is one slot.
-        unsafe { Span::new(self.address() + 2 * WORD, self.len() * WORD).slots() }
+        unsafe { Span::new(self.address() + ARRAY_HEADER, self.len() * WORD).slots() }
     }
 
     /// All the words of a conservative object that may be pointers. `visit_slots` visits none of them.

@@ -100,24 +100,36 @@ impl Policy {
         1.0 + (MOST_LENGTHENING - 1.0) * excess.min(1.0).powi(2)
     }
 
-    /// The indices of the candidates that free the most for their work, as many as fit the pause and the free
-    /// space. Never none, so that evacuation ends.
+    /// The bytes that evacuating it is expected to free, and the work of that.
+    fn measure(&self, candidate: &Candidate) -> (f64, f64) {
+        let density = self.mark_density().max(self.nursery.density());
+        let mortality = self.evacuation.mortality.get(candidate.compact_group).unwrap_or(&0.0);
+        let live = candidate.live as f64 * (1.0 - mortality);
+        (self.settings.region_size as f64 - live, REGION_WORK + live * density + candidate.referrers as f64)
+    }
+
+    /// The indices of the candidates that free the most for their work, as many as [fit](Self::count_fitting).
     pub fn choose_collection_set(
         &self,
         heap: &HeapView,
         candidates: &[Candidate],
         young: Young,
     ) -> Vec<usize> {
-        let density = self.mark_density().max(self.nursery.density());
-        let measure = |candidate: &Candidate| {
-            let mortality = self.evacuation.mortality.get(candidate.compact_group).unwrap_or(&0.0);
-            let live = candidate.live as f64 * (1.0 - mortality);
-            let work = REGION_WORK + live * density + candidate.referrers as f64;
-            ((self.settings.region_size as f64 - live) / work, work)
-        };
-        let mut ranked: Vec<_> = candidates.iter().map(measure).enumerate().collect();
-        ranked.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
+        let yields =
+            candidates.iter().map(|candidate| self.measure(candidate)).map(|(freed, work)| freed / work);
+        let mut ranked: Vec<_> = yields.enumerate().collect();
+        ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        let count = self.count_fitting(heap, ranked.iter().map(|&(index, _)| &candidates[index]), young);
+        ranked.into_iter().take(count).map(|(index, _)| index).collect()
+    }
 
+    /// How many of the first candidates fit the pause and the free space. Never none, so that evacuation ends.
+    pub fn count_fitting<'a>(
+        &self,
+        heap: &HeapView,
+        candidates: impl Iterator<Item = &'a Candidate>,
+        young: Young,
+    ) -> usize {
         let capacity = self.planned_pause() * self.lengthening(heap) / self.costs.evacuate.nanos();
         // However slow the nursery is, old regions get their half.
         let mut work_left = (capacity - self.expected_work(young) as f64).max(capacity / 2.0);
@@ -125,13 +137,12 @@ impl Policy {
         let free = (self.sizing.free(heap) + heap.holes / 2)
             .saturating_sub(self.expected_survivors(young) + OPEN_REGIONS * self.settings.region_size);
         let mut room = free as f64 / 2.0;
-        let fitting = ranked.iter().take_while(|&&(index, (_, work))| {
-            work_left -= work;
-            room -= candidates[index].live as f64;
+        let fitting = candidates.take_while(|candidate| {
+            work_left -= self.measure(candidate).1;
+            room -= candidate.live as f64;
             work_left > 0.0 && room > 0.0
         });
-        let count = fitting.count().max(1);
-        ranked.into_iter().take(count).map(|(index, _)| index).collect()
+        fitting.count().max(1)
     }
 
     /// Takes in what a partial collection found in `chosen`.

@@ -130,6 +130,13 @@ impl Bitmap {
         })
     }
 
+    /// The set bits of whole blocks.
+    #[cfg(hosted)]
+    pub fn count(self, span: Span) -> usize {
+        // Relaxed: see `bits::fill`.
+        self.view(span).0.iter().map(|word| word.load(Ordering::Relaxed).count_ones() as usize).sum()
+    }
+
     /// Bytes whose bits are set between the start of `address`'s block and `address`.
     #[inline(always)]
     pub fn bytes_before(self, address: Address) -> usize {

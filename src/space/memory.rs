@@ -7,7 +7,7 @@ use super::pool::RegionPool;
 use super::region::RegionInfo;
 use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State, Usage};
 use crate::config::Settings;
-use crate::object::{ADDRESS_BITS, Address, Span, Tagging, WORD};
+use crate::object::{ADDRESS_BITS, Address, HOSTED, Span, Tagging, WORD};
 use crate::os::{HUGE_PAGE, Mapping};
 use crate::sync::{AtomicBool, AtomicU8, AtomicUsize, Mutex, Ordering, fence};
 
@@ -48,7 +48,9 @@ impl Memory {
         }
         let bitmap_bytes = (reserved / BLOCK * WORD).next_multiple_of(HUGE_PAGE);
         let tables = Mapping::reserve(
-            3 * bitmap_bytes + count * (size_of::<RegionInfo>() + size_of::<AtomicU8>()),
+            // A hosted heap's ranks follow the states.
+            3 * bitmap_bytes
+                + count * (size_of::<RegionInfo>() + size_of::<AtomicU8>() + usize::from(HOSTED)),
             HUGE_PAGE,
         )?;
 

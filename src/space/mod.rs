@@ -3,6 +3,8 @@
 mod bias;
 mod bitmap;
 mod bits;
+#[cfg(hosted)]
+pub(crate) mod cards;
 mod containers;
 mod holes;
 mod memory;
@@ -14,6 +16,8 @@ mod pending_marks;
 mod pool;
 mod region;
 mod remembered_sets;
+#[cfg(hosted)]
+mod starts;
 mod store_buffer;
 #[cfg(all(test, not(loom)))]
 mod tests;
@@ -53,12 +57,16 @@ pub(crate) struct Space {
     pub packed: packed::PackedSpace,
     pub remembered: remembered_sets::RememberedSets,
     pub containers: ContainerLocks,
+    #[cfg(hosted)]
+    pub cards: cards::Cards,
 }
 
 impl Space {
     pub fn new(settings: &Settings, tagging: Tagging) -> std::io::Result<Self> {
         let memory = Memory::new(settings, tagging)?;
         Ok(Self {
+            #[cfg(hosted)]
+            cards: cards::Cards::new(memory.regions)?,
             memory,
             nursery: Default::default(),
             old: Default::default(),

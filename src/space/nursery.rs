@@ -133,6 +133,13 @@ impl Nursery {
         young.small_bytes - young.open.len() - young.gap_bytes + young.array_bytes
     }
 
+    /// The same without any large objects.
+    #[cfg(hosted)]
+    pub fn small_bytes_taken(&self) -> usize {
+        let young = self.young.lock();
+        young.small_bytes - young.open.len() - young.gap_bytes
+    }
+
     /// Bytes of its regions.
     pub fn bytes(&self) -> usize {
         self.young.lock().bytes

@@ -1,7 +1,7 @@
 //! The region table: what each equal part of the reservation is used for.
 
 use super::{Bias, MIN_HOLE};
-use crate::object::{Address, ObjectRef, Slot, Span, Tagging, WORD};
+use crate::object::{Address, ObjectRef, REFERENCE_OFFSET, Slot, Span, Tagging, WORD};
 use crate::sync::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -288,13 +288,13 @@ impl Regions {
         infos: Address,
     ) -> Self {
         let (base, words, shift) = (heap.start, heap.len() / WORD, region_size.ilog2());
-        let (significant, tagged_base) = (!tagging.ignored(), base.0 | tagging.tag());
+        let (significant, tagged_base) = (!tagging.ignored(), (base.0 | tagging.tag()) + REFERENCE_OFFSET);
         Self { base, words, significant, tagged_base, shift, states, infos }
     }
 
     #[inline(always)]
     pub fn tagging(self) -> Tagging {
-        Tagging::from_parts(self.tagged_base - self.base.0, !self.significant)
+        Tagging::from_parts(self.tagged_base - self.base.0 - REFERENCE_OFFSET, !self.significant)
     }
 
     #[inline(always)]
@@ -367,7 +367,7 @@ impl Regions {
     /// The word that a slot holds to refer to `object`.
     #[inline(always)]
     pub fn encode(self, object: ObjectRef) -> usize {
-        self.tagging().encode(object)
+        self.tagging().encode(object) + REFERENCE_OFFSET
     }
 
     /// The word of the heap that an ambiguous `word` points at or into.
@@ -475,6 +475,8 @@ impl Regions {
     /// For a thread that has the region to itself.
     pub(super) fn set_state(self, region: RegionIndex, state: State) {
         self.state_byte(region).store(state.0, Ordering::Relaxed);
+        #[cfg(hosted)]
+        self.reset_rank(region);
     }
 
     pub(super) fn add_flags(self, region: RegionIndex, flags: State) {

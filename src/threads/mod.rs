@@ -5,6 +5,8 @@ mod crew;
 mod daemon;
 mod executor;
 mod gang;
+#[cfg(hosted)]
+mod hold;
 mod safepoint;
 mod shutdown;
 mod termination;
@@ -14,5 +16,7 @@ pub(crate) use crew::{Crew, Worker};
 pub(crate) use daemon::Daemon;
 pub(crate) use executor::{Executor, Host, Mode};
 pub(crate) use gang::Gang;
+#[cfg(hosted)]
+pub(crate) use hold::Hold;
 pub(crate) use safepoint::{Stopped, Thread, World};
 pub(crate) use shutdown::shut_down;

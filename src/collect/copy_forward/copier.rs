@@ -14,7 +14,8 @@ use super::compact_group::CompactGroup;
 use crate::collect::trace::SlotRange;
 use crate::collect::weak::{Discovered, Liveness};
 use crate::object::{
-    ADDRESS_BITS, Address, Header, ObjectRef, ReferenceObject, Slot, Special, TypeDescriptor, WORD,
+    ADDRESS_BITS, ARRAY_HEADER, Address, Header, ObjectRef, REFERENCE_OFFSET, ReferenceObject, Slot, Special,
+    TypeDescriptor, WORD,
 };
 use crate::space::{GROUPS, MIN_HOLE, RegionIndex, Regions, SURVIVOR, State, TENURE};
 use crate::stats::ScavengerStats;
@@ -47,7 +48,7 @@ impl Pending {
     #[inline(always)]
     fn target(self) -> ObjectRef {
         // SAFETY: it was made from a slot that refers to an object.
-        unsafe { ObjectRef::at(Address(self.word & ADDRESS_BITS)) }
+        unsafe { ObjectRef::at(Address((self.word & ADDRESS_BITS) - REFERENCE_OFFSET)) }
     }
 }
 
@@ -347,7 +348,7 @@ impl<'a> Copier<'a> {
         };
         let mut selected = self.regions.select(original.slot_elements(), flags);
         while selected != 0 {
-            let offset = (2 + selected.trailing_zeros() as usize) * WORD;
+            let offset = ARRAY_HEADER + selected.trailing_zeros() as usize * WORD;
             selected &= selected - 1;
             // SAFETY: both objects have an element there.
             let (slot, word) = unsafe { (array.slot(offset), original.slot(offset).load()) };

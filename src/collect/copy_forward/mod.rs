@@ -96,7 +96,7 @@ pub(super) fn evacuate(
         clock,
         nursery_age,
     } = evacuation;
-    let RootSet { slots: mut roots, pinned, .. } = roots;
+    let RootSet { slots: mut roots, pinned, held: _held, .. } = roots;
     let Marking { state: mark, space, weak, remembered, .. } = marking;
     let (memory, regions) = (&space.memory, space.memory.regions);
     let shade = mark.is_running() && !old.is_empty();
@@ -137,7 +137,7 @@ pub(super) fn evacuate(
         tenure_age: if survivor_bytes == 0 { 0 } else { tenure_age },
         may_flip: survivor_bytes != 0,
         fill_holes,
-        marking: mark.is_running(),
+        marking: mark.blackens(),
         shade,
         clock,
         nursery_age,
@@ -155,6 +155,11 @@ pub(super) fn evacuate(
     let mut references = References::new(places.clone());
     crew.drain();
     record.begin(PausePhase::References);
+    #[cfg(hosted)]
+    {
+        use super::host::Scope;
+        marking.weak_phases(if old.is_empty() { Scope::Young } else { Scope::Partial }).run(&mut crew);
+    }
     references.process(weak, marking.roots, &mut crew, &plan.watching);
     let mut drops = PendingDrops::default();
     // SAFETY: what the trace did not reach is dead, and its region has not been freed yet.
@@ -196,6 +201,9 @@ pub(super) fn evacuate(
         retained.iter().filter(is_array).filter(|it| it.descriptor().has_slots()).map(|it| it.size()).sum();
     outcome.grown = leave_collection_set(&plan, &collection_set, retained);
     young_edges.extend(changes.ambiguous.iter().filter(|&&word| points_to_young(space, word)));
+    #[cfg(hosted)]
+    // SAFETY: this is a pause.
+    young_edges.drain(..).for_each(|slot| unsafe { space.mark_card(slot) });
     scavenger.caused_remembered_set_overflow = remembered.log.keep(memory, young_edges);
     remembered.log.keep_containers(memory, young_containers);
     scavenger.tenure_age = plan.tenure_age;

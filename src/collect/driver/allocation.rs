@@ -78,7 +78,7 @@ fn refill_unmovable(
 }
 
 /// Takes memory from the heap, and pays for it, unless `size` is refused.
-fn place(
+pub(super) fn place(
     inside: Inside<'_>,
     size: usize,
     descriptor: &TypeDescriptor,

@@ -128,6 +128,8 @@ pub(super) fn donate(inside: Inside<'_>, deadline: Instant) -> bool {
 /// Does a fraction of a millisecond of work, or leads one pause. False if there was nothing to do.
 fn chore(inside: Inside<'_>) -> bool {
     let gc = inside.gc;
+    #[cfg(hosted)]
+    let Some(_turn) = gc.hosting.hold.pass() else { return false };
     work_on_cycle(inside)
         || (gc.mark.phase() == CyclePhase::Idle
             && gc.busy_threads() == 1

@@ -76,6 +76,8 @@ pub(crate) struct Collector {
     pub threads: Threads,
     pub pacing: Pacing,
     pub diagnostics: Diagnostics,
+    #[cfg(hosted)]
+    pub hosting: super::hosted::Hosting,
     pub(super) this: Weak<Self>,
 }
 
@@ -95,6 +97,7 @@ impl Collector {
         tagging: Tagging,
         journal: Journal,
         verify: fn(&Pause<'_>),
+        #[cfg(hosted)] host: Box<dyn crate::collect::host::Host>,
     ) -> io::Result<Arc<Self>> {
         let (id, space) = (HeapId::fresh(), Space::new(&settings, tagging)?);
         let mark = GlobalMark::new(&space)?;
@@ -131,6 +134,8 @@ impl Collector {
                 retries: AtomicU64::new(0),
                 created: Instant::now(),
             },
+            #[cfg(hosted)]
+            hosting: super::hosted::Hosting::new(host),
             this: this.clone(),
             space,
             settings,
@@ -154,7 +159,15 @@ impl Collector {
 
     pub(super) fn marking(&self) -> Marking<'_> {
         let Self { mark, space, roots, weak, remembered, .. } = self;
-        Marking { state: mark, space, roots, weak, remembered }
+        Marking {
+            state: mark,
+            space,
+            roots,
+            weak,
+            remembered,
+            #[cfg(hosted)]
+            host: &*self.hosting.host,
+        }
     }
 
     pub fn register(&self, name: String) -> Arc<MutatorThread> {

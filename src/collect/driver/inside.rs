@@ -62,6 +62,17 @@ impl Collector {
         }
         inside
     }
+
+    /// The same, unless a pause or a poll is pending.
+    ///
+    /// # Safety
+    /// As for [`Self::enter`], and the result is used for no safepoint.
+    #[cfg(hosted)]
+    #[inline(always)]
+    pub unsafe fn try_enter<'a>(&'a self, thread: &'a MutatorThread) -> Option<Inside<'a>> {
+        // SAFETY: the caller's promise.
+        thread.try_enter().then(|| Inside { gc: self, thread: unsafe { Running::new(thread) } })
+    }
 }
 
 impl<'a> Inside<'a> {

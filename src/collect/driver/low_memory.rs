@@ -54,6 +54,10 @@ fn reclaim(inside: Inside<'_>, ample: bool, has_room: impl Fn(bool) -> bool) -> 
 fn keep_bound(inside: Inside<'_>, size: usize) {
     let (gc, old) = (inside.gc, &inside.gc.space.old);
     let has_room = |_| !gc.ask(|policy, heap| policy.is_over_bound(heap, size));
+    #[cfg(hosted)]
+    if gc.hosting.is_deferring_marks() {
+        return;
+    }
     if has_room(false) {
         return;
     }

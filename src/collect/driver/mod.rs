@@ -11,6 +11,8 @@ mod external;
 mod finalizer;
 mod fork;
 mod halt;
+#[cfg(hosted)]
+pub(super) mod hosted;
 mod inside;
 mod low_memory;
 mod pause;

@@ -31,7 +31,7 @@ impl<'a> StoppedWorld<'a> {
         for thread in world.threads() {
             // SAFETY: the thread is stopped, or is this one.
             let local = unsafe {
-                thread.retire_buffers(&gc.space, &gc.pacing.meters, gc.mark.is_running());
+                thread.retire_buffers(&gc.space, &gc.pacing.meters, gc.mark.blackens());
                 thread.finish_saving_stack();
                 thread.local()
             };
@@ -52,7 +52,13 @@ impl<'a> StoppedWorld<'a> {
         self.threads().map(|thread| unsafe { thread.stopped_stack() })
     }
 
+    #[cfg(hosted)]
+    pub fn gather_roots(&self, scope: RootScope, _: &[Slot]) -> RootSet {
+        RootSet::of_host(&*self.gc.hosting.host, &self.gc.space, scope)
+    }
+
     /// `ambiguous` are further words to treat conservatively.
+    #[cfg(not(hosted))]
     pub fn gather_roots(&self, scope: RootScope, ambiguous: &[Slot]) -> RootSet {
         self.gc.roots.gather(&self.gc.space, self.stacks(), scope, ambiguous)
     }
@@ -144,6 +150,8 @@ pub(super) fn lead(
         let span = tracing::info_span!("pause", id = Empty, kind = Empty, %cause).entered();
         record.begin(PausePhase::Roots);
         record.stats.time_to_safepoint = record.started() - requested;
+        #[cfg(hosted)]
+        gc.suspend_host(kind);
         record.stats.spaces_before = gc.space_sizes();
         record.stats.used_before = record.stats.spaces_before.total();
         let mut pause = Pause {
@@ -182,6 +190,8 @@ pub(super) fn lead(
         gc.diagnostics.history.record(stats);
         span.record("id", stats.id).record("kind", tracing::field::debug(stats.kind));
         pause.verify();
+        #[cfg(hosted)]
+        gc.resume_host(&pause.record.stats);
         (pause.record.stats, pause.frees)
     });
     gc.wake_background();

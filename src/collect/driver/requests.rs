@@ -24,7 +24,14 @@ pub(super) fn close_mark(inside: Inside<'_>) -> bool {
     let gc = inside.gc;
     let budget = gc.pacing.policy.lock().pause_budget();
     lead(inside, CollectionKind::Mark, Cause::MarkComplete, |pause| {
-        let aftermath = gc.marking().close(&mut pause.record, budget, &|cleared| enqueue(inside, cleared));
+        let close =
+            |record: &mut _, budget| gc.marking().close(record, budget, &|cleared| enqueue(inside, cleared));
+        #[cfg(not(hosted))]
+        let aftermath = close(&mut pause.record, budget);
+        #[cfg(hosted)]
+        let aftermath = super::hosted::finish_trace(pause, budget)
+            .then(|| close(&mut pause.record, std::time::Duration::MAX))
+            .flatten();
         pause.record.stats.overran = aftermath.is_none();
         if let Some(aftermath) = aftermath {
             let marked = gc.mark.marked().less(aftermath.unlinked);
@@ -49,6 +56,8 @@ fn compact(pause: &mut Pause<'_>, last_resort: bool) {
     pause.record.begin(PausePhase::Roots);
     pause.take_from_threads();
     gc.remembered.log.take(&gc.space.memory);
+    #[cfg(hosted)]
+    super::hosted::forget_cards(pause);
     gc.pacing.meters.restart();
     let (world, mut clearing) = (&pause.world, 0);
     for thread in world.threads() {

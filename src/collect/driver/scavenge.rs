@@ -36,6 +36,25 @@ pub(super) enum Request {
     Partial,
     /// Start a global mark. None may be running.
     StartMark,
+    /// Leave nothing young, so that a mark can end.
+    #[cfg(hosted)]
+    Empty,
+    /// Copy it, and tenure only from this age on.
+    #[cfg(hosted)]
+    TenureFrom(u8),
+}
+
+impl Request {
+    /// The tenure age that it asks for.
+    fn tenure_age(self) -> Option<u8> {
+        match self {
+            #[cfg(hosted)]
+            Self::Empty => Some(0),
+            #[cfg(hosted)]
+            Self::TenureFrom(age) => Some(age),
+            _ => None,
+        }
+    }
 }
 
 /// One such pause, from when it has its roots and its log.
@@ -47,6 +66,9 @@ struct Scavenge<'p, 'a> {
     young: Young,
     /// Processor time for finding roots, so far.
     root_time: Duration,
+    /// The same for finding the slots in a host's cards, which counts as part of a copy.
+    card_time: Duration,
+    tenure_age: Option<u8>,
 }
 
 pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
@@ -55,6 +77,8 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     pause.record.stats.scavenger.remembered_set_overflow = gc.remembered.log.has_overflowed();
     let changes = gc.remembered.log.take(&space.memory);
     pause.record.stats.scavenger.remembered_set_size = changes.len() as u64;
+    #[cfg(hosted)]
+    let cards = super::hosted::DirtyCards::take(pause);
     let rearm_time = timer.elapsed();
     changes.ambiguous.iter().for_each(|word| hold_region(space, word.load()));
     if request == Request::Partial {
@@ -63,11 +87,15 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     }
 
     let young = Young { bytes: space.nursery.traceable_bytes(), logged: changes.work() };
+    #[cfg(hosted)]
+    let young = Young { logged: cards.work(), ..young };
     let (heap, automatic) = (gc.view(policy), request == Request::AsNeeded);
     let plan = policy.plan_scavenge(&heap, young);
+    let wants_mark = automatic && plan.start_mark;
+    #[cfg(hosted)]
+    let wants_mark = wants_mark && !gc.hosting.is_deferring_marks();
     // The policy only proposes. These are the conditions that safety sets.
-    let start_mark = (request == Request::StartMark || (automatic && plan.start_mark))
-        && gc.mark.phase() == CyclePhase::Idle;
+    let start_mark = (request == Request::StartMark || wants_mark) && gc.mark.phase() == CyclePhase::Idle;
     // The live share under which a candidate may be evacuated, if any may.
     let partial = match request {
         Request::Partial => Some(1.0),
@@ -78,10 +106,15 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
         Request::Promote if gc.settings.promote_in_place => Method::Promote,
         Request::PromoteSurvivors if gc.settings.promote_in_place => Method::Probe(Duration::MAX),
         Request::AsNeeded | Request::StartMark => plan.method,
+        #[cfg(hosted)]
+        Request::Empty => plan.method,
         _ => Method::Copy,
     };
 
-    let mut scavenge = Scavenge { pause, policy, heap, young, root_time: Duration::ZERO };
+    let (root_time, card_time, tenure_age) = (Duration::ZERO, Duration::ZERO, request.tenure_age());
+    let mut scavenge = Scavenge { pause, policy, heap, young, root_time, card_time, tenure_age };
+    #[cfg(hosted)]
+    let (changes, black) = cards.into_changes(scavenge.pause, method, &mut scavenge.card_time);
     let (tenured, retained) = match method {
         Method::Promote => scavenge.promote(changes, None),
         Method::Copy => scavenge.copy(changes, None, partial, start_mark),
@@ -100,6 +133,8 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
         }
     };
 
+    #[cfg(hosted)]
+    gc.marking().grey_referents(black.into_iter());
     let Scavenge { pause, policy, root_time, .. } = scavenge;
     let timer = CpuTimer::start();
     let young_handles = gc.roots.age(space) + gc.weak.watches.work_in(Place::Nursery);
@@ -151,13 +186,17 @@ impl Scavenge<'_, '_> {
         let (gc, record) = (self.pause.gc, &mut self.pause.record);
         self.policy.after_promotion(self.young, probe.is_none());
         let occupied = probe.and_then(|probe| {
-            probe.into_occupied(&gc.space, gc.weak.watches.young_objects(gc.space.memory.regions))
+            #[cfg(not(hosted))]
+            let watched = gc.weak.watches.young_objects(gc.space.memory.regions);
+            #[cfg(hosted)]
+            let watched = gc.young_objects_of_host();
+            probe.into_occupied(&gc.space, watched)
         });
         record.begin(PausePhase::Promote);
         let promotion = Promotion {
             occupied: occupied.as_deref(),
             tracking: gc.marking().is_tracking().then_some((changes, &gc.remembered.backlog)),
-            marking: gc.mark.is_running(),
+            marking: gc.mark.blackens(),
             birth: self.heap.allocated.saturating_sub(self.heap.charged as u64 / 2),
         };
         let (small, large) = promote_in_place(&gc.space, promotion);
@@ -177,6 +216,8 @@ impl Scavenge<'_, '_> {
         let gc = self.pause.gc;
         let (old, chosen) =
             partial.map(|threshold| self.choose_collection_set(threshold)).unwrap_or_default();
+        #[cfg(hosted)]
+        let changes = super::hosted::add_regions_passed_over(gc, changes, &old);
         let roots = if old.is_empty() {
             roots.unwrap_or_else(|| self.gather_roots(RootScope::Young, &changes))
         } else {
@@ -193,9 +234,14 @@ impl Scavenge<'_, '_> {
             tenure_pins: policy.should_tenure_pins(self.young, roots.pinned.slots().count()),
             roots,
             changes,
-            tenure_age: policy.tenure_age(),
+            tenure_age: self.tenure_age.unwrap_or(policy.tenure_age()),
             // A mark never traces young objects, so none may be older than its snapshot.
-            survivor_bytes: if start_mark { 0 } else { policy.survivor_bytes() },
+            survivor_bytes: match self.tenure_age {
+                _ if start_mark => 0,
+                Some(0) => 0,
+                Some(_) => self.heap.young,
+                None => policy.survivor_bytes(),
+            },
             fill_holes: policy.must_fill_holes(&self.heap),
             clock: self.heap.allocated,
             nursery_age: self.heap.charged as u64 / 2,
@@ -203,7 +249,7 @@ impl Scavenge<'_, '_> {
         let timer = CpuTimer::start();
         let outcome = evacuate(gc.marking(), &gc.threads.gang, &mut pause.record, evacuation);
         pause.deliver(outcome.aftermath);
-        let time = timer.elapsed();
+        let time = timer.elapsed() + self.card_time;
 
         let (mut survivors, mut all) =
             (Traced::default(), Traced { elements: outcome.elements, ..Traced::default() });
@@ -246,6 +292,8 @@ impl Scavenge<'_, '_> {
         let overflowed =
             |candidate: &mut Candidate| !regions.state(candidate.region).any(State::tracked(side));
         shortlist.extract_if(.., overflowed).for_each(|candidate| candidate.reuse_holes(space));
+        #[cfg(hosted)]
+        shortlist.sort_by_key(|candidate| regions.rank(candidate.region));
         let describe = |&Candidate { region, live, .. }: &Candidate| policy::Candidate {
             live,
             referrers: {
@@ -256,11 +304,21 @@ impl Scavenge<'_, '_> {
             compact_group: self.compact_group(regions.info(region).birth()),
         };
         let described: Vec<_> = shortlist.iter().map(describe).collect();
+        #[cfg(not(hosted))]
         let indices = self.policy.choose_collection_set(&self.heap, &described, self.young);
+        #[cfg(hosted)]
+        let indices = {
+            // In the order of their ranks, and each rank whole.
+            let fitting = self.policy.count_fitting(&self.heap, described.iter(), self.young);
+            let last = shortlist.get(fitting - 1).map(|candidate| regions.rank(candidate.region));
+            0..shortlist.partition_point(|candidate| Some(regions.rank(candidate.region)) <= last)
+        };
         let mut rest: Vec<_> = shortlist.into_iter().map(Some).collect();
         let chosen =
             indices.into_iter().filter_map(|index| Some((rest[index].take()?.region, described[index])));
         let chosen = chosen.inspect(|(region, it)| regions.info(*region).set_group(it.compact_group)).unzip();
+        #[cfg(hosted)]
+        rest.reverse();
         remembered.candidates.extend(rest.into_iter().flatten());
         chosen
     }

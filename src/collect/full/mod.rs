@@ -54,7 +54,11 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
         .for_each(in_use.len(), |index| memory.next_marks().fill_blocks(regions.span(in_use[index]), false));
 
     parts.state.types.start_search();
-    let RootSet { slots, pinned: pins, read } = (full.roots)();
+    #[cfg(hosted)]
+    let host = parts.weak_phases(super::host::Scope::Whole);
+    #[cfg(hosted)]
+    host.start();
+    let RootSet { slots, pinned: pins, held: _held, read } = (full.roots)();
     let mut pinned: Vec<_> = pins.objects().collect();
     let (soft_cutoff, watching) = (full.soft_cutoff, AtomicBool::new(false));
     // Relaxed: the gang's lock publishes it.
@@ -66,6 +70,8 @@ pub(super) fn collect_full(parts: Marking<'_>, record: &mut PauseRecord, full: &
     record.begin(PausePhase::Mark);
     crew.drain();
     record.begin(PausePhase::References);
+    #[cfg(hosted)]
+    host.run(&mut crew);
     references.process(weak, parts.roots, &mut crew, &watching);
     let places: Vec<_> = in_use.iter().copied().map(Place::Region).chain([Place::Nursery]).collect();
     let mut drops = PendingDrops::default();
@@ -164,6 +170,8 @@ fn compact(
     roots.sort_unstable();
     roots.dedup();
     roots.iter().for_each(|&slot| slide.update(slot));
+    #[cfg(hosted)]
+    parts.weak_phases(super::host::Scope::Whole).update(|object| Some(slide.destination(object)));
     settle(space, full, &moving, &staying, layout.into_inner());
 }
 

@@ -192,6 +192,8 @@ impl<'a> Slide<'a> {
                     }
                 }
             }
+            #[cfg(hosted)]
+            moved.note_full_collection(self.regions.state_at(object.address()).any(State::YOUNG));
             if moved.descriptor().special == Special::Container {
                 // Its trace callback may hold shared references to the slots, so they are written after it.
                 moved.visit_slots(|slot| slots.push(slot));

@@ -31,6 +31,9 @@ pub(crate) enum Grey {
     Ambiguous(Vec<usize>),
     /// Whatever is in the overflow set.
     Overflow,
+    /// Pages whose marked objects a host has stored to.
+    #[cfg(hosted)]
+    Written(Vec<Address>),
 }
 
 impl Grey {
@@ -191,6 +194,8 @@ impl BlockTracer for Marker<'_> {
 
     #[inline(never)]
     fn scan_irregular(&mut self, object: ObjectRef) {
+        #[cfg(hosted)]
+        object.descriptor().note_reached();
         let range = match object.descriptor().special {
             Special::None => object.visit_fields(object.descriptor(), |slot| self.visit(slot)),
             Special::Container => return self.scan_container(object),
@@ -270,6 +275,10 @@ impl Worker for Marker<'_> {
         match task {
             Grey::Objects(objects) => self.stack.append(objects),
             Grey::Overflow => self.stack.adopt_overflow(),
+            #[cfg(hosted)]
+            Grey::Written(pages) => {
+                self.work += super::incremental::rescan(self.parts.space, &pages, |it| self.stack.push(it));
+            }
             Grey::Elements(elements) => self.arrays.push(elements),
             Grey::Roots(region) => self.stack.extend(self.parts.roots.objects_in(region)),
             Grey::Parts => {

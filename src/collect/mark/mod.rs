@@ -12,6 +12,8 @@
 //! Its work is done in *slices*. A slice runs inside the heap and returns all it holds before it ends. So a pause
 //! finds every grey object in the queue, and never meets a half-swept region.
 
+#[cfg(hosted)]
+mod incremental;
 mod marker;
 mod slices;
 mod stack;

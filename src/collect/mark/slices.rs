@@ -9,11 +9,11 @@ use crate::collect::remembered::Remembered;
 use crate::collect::roots::Roots;
 use crate::collect::trace::{CyclePhase, ObjectStarts, ReferenceStage};
 use crate::collect::weak::{Aftermath, Discovered, References, WeakTables};
-use crate::object::{ObjectRef, Slot, WORD};
+use crate::object::{HOSTED, ObjectRef, Slot, WORD};
 use crate::observe::{PausePhase, PauseRecord};
 use crate::os::CpuTimer;
 use crate::policy::Marked;
-use crate::space::{Space, Usage};
+use crate::space::{RegionIndex, Side, Space, Usage};
 use crate::threads::Worker;
 
 /// Work below this is not worth setting up a slice for.
@@ -30,6 +30,8 @@ pub(crate) struct Marking<'a> {
     pub roots: &'a Roots,
     pub weak: &'a WeakTables,
     pub remembered: &'a Remembered,
+    #[cfg(hosted)]
+    pub host: &'a dyn crate::collect::host::Host,
 }
 
 impl<'a> Marking<'a> {
@@ -37,14 +39,11 @@ impl<'a> Marking<'a> {
     /// or settled, which slices read.
     pub fn start(self, roots: &[Slot]) {
         let (memory, regions) = (&self.space.memory, self.space.memory.regions);
-        let movable = |region| {
-            let info = regions.info(region);
-            regions.state(region).is_old_small() && info.usage() == Usage::Movable && !info.is_packed()
-        };
-        let small: Vec<_> = memory.all_regions().filter(|&region| movable(region)).collect();
-        // The sets get as much as a queue.
-        let set_bytes = self.state.overflow.limit() * WORD;
-        self.space.remembered.track(regions, memory.finished_side().other(), &small, set_bytes);
+        #[cfg(hosted)]
+        self.start_watching();
+        if !HOSTED {
+            self.track(memory.finished_side().other(), memory.all_regions());
+        }
         *self.state.references.lock() = References::default();
         let objects = |slots: &[Slot]| slots.iter().filter_map(|slot| regions.decode(slot.load())).collect();
         let rooted = self.roots.start_mark(memory.finished_side().other());
@@ -55,6 +54,18 @@ impl<'a> Marking<'a> {
         queue.grey.extend(roots.chunks(MIN_SLICE).map(objects).map(Grey::Objects));
         queue.marked = Marked::default();
         self.state.progress.set_phase(CyclePhase::Marking);
+    }
+
+    /// Starts remembered sets for those of `among` that could be evacuated.
+    pub(super) fn track(self, side: Side, among: impl Iterator<Item = RegionIndex>) {
+        let regions = self.space.memory.regions;
+        let is_movable = |&region: &RegionIndex| {
+            let info = regions.info(region);
+            regions.state(region).is_old_small() && info.usage() == Usage::Movable && !info.is_packed()
+        };
+        // The sets get as much as a queue.
+        let set_bytes = self.state.overflow.limit() * WORD;
+        self.space.remembered.track(regions, side, &Vec::from_iter(among.filter(is_movable)), set_bytes);
     }
 
     /// Whether the mark's current stage has no work left. Only in a pause is that more than a hint.
@@ -117,6 +128,8 @@ impl<'a> Marking<'a> {
     /// Drops all work, for a full collection.
     pub fn abandon(self, record: &mut PauseRecord, enqueue: Enqueue<'_>) -> Option<Aftermath> {
         rare!(MarkAbandoned, self.state.is_running());
+        #[cfg(hosted)]
+        self.stop_watching();
         // Mutators may have seen references as cleared, so from here on the mark has to keep its word.
         let must_close = self.state.stage() >= ReferenceStage::Clear;
         rare!(MarkAbandonedWhileClearing, must_close);
@@ -132,12 +145,18 @@ impl<'a> Marking<'a> {
 
     /// Whether references between old regions must be recorded: some region may yet be evacuated by today's sets.
     pub fn is_tracking(self) -> bool {
+        #[cfg(hosted)]
+        if self.remembered.ranks.is_empty() {
+            return false;
+        }
         self.state.phase() != CyclePhase::Idle || !self.remembered.candidates.is_empty()
     }
 
     /// Whether a partial collection may run. Only in a pause is that more than a hint.
     pub fn may_evacuate(self) -> bool {
-        self.state.allows_evacuation() && self.remembered.backlog.is_empty()
+        self.state.allows_evacuation()
+            && self.remembered.backlog.is_empty()
+            && (!HOSTED || self.is_tracking())
     }
 
     fn take_references(self) -> References {
@@ -147,7 +166,7 @@ impl<'a> Marking<'a> {
         std::mem::take(&mut self.state.references.lock())
     }
 
-    fn marker(self) -> Marker<'a> {
+    pub(super) fn marker(self) -> Marker<'a> {
         let watching = self.state.stage() != ReferenceStage::Trace;
         Marker::global(self, Discovered::new(self.state.soft_cutoff(), watching))
     }
@@ -204,7 +223,7 @@ impl<'a> Marking<'a> {
 }
 
 impl GreyQueue {
-    fn take_back(&mut self, marker: &mut Marker<'_>) {
+    pub(super) fn take_back(&mut self, marker: &mut Marker<'_>) {
         self.grey.extend(marker.surrender());
         self.marked.work += marker.work;
         self.marked.bytes += marker.bytes;

@@ -7,7 +7,7 @@ use super::types::Types;
 use crate::collect::roots::PauseRoots;
 use crate::collect::trace::{CyclePhase, ObjectStarts, Progress, ReferenceStage};
 use crate::collect::weak::References;
-use crate::object::{ObjectRef, Slot};
+use crate::object::{HOSTED, ObjectRef, Slot};
 use crate::policy::Marked;
 use crate::space::{Regions, Space, State};
 use crate::sync::{AtomicU64, Mutex, Ordering};
@@ -54,6 +54,12 @@ impl GlobalMark {
     #[inline]
     pub fn is_running(&self) -> bool {
         self.phase() == CyclePhase::Marking
+    }
+
+    /// Whether what becomes old now is black. A host's barrier keeps no snapshot, so there it is left for the marker.
+    #[inline]
+    pub fn blackens(&self) -> bool {
+        !HOSTED && self.is_running()
     }
 
     #[inline]

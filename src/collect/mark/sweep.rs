@@ -4,7 +4,7 @@ use super::Marking;
 use crate::collect::remembered::Candidate;
 use crate::collect::trace::CyclePhase;
 use crate::collect::weak::{PendingDrops, Place};
-use crate::object::{ObjectRef, Span};
+use crate::object::{HOSTED, ObjectRef, Span};
 use crate::space::{BLOCK, RegionIndex, State};
 
 /// Bitmap words that are swept for one unit of work.
@@ -109,6 +109,9 @@ impl Marking<'_> {
             space.remembered.take(regions, side.other(), region);
             let holes = space.measure_holes(region);
             let candidate = Candidate { region, live: span.len() - holes.total, usable: holes.usable };
+            if HOSTED && candidate.live < sparse {
+                self.track(side, std::iter::once(region));
+            }
             if self.roots.has_pins(region) {
                 space.old.count_pinned_holes(holes.usable);
                 candidate.reuse_holes(space);

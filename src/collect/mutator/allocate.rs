@@ -128,7 +128,7 @@ impl Allocator<'_> {
         let hole = space.take_hole(self.usage(descriptor), size, size.max(thread.regions.size() / 16))?;
         self.open(hole);
         let unused =
-            thread.with_local(|local| buffer.replace(hole, &mut local.buffers, space, mark.is_running()));
+            thread.with_local(|local| buffer.replace(hole, &mut local.buffers, space, mark.blackens()));
         self.meters.refund(unused);
         // SAFETY: the hole was just handed to this thread.
         unsafe { hole.start.as_ptr::<u8>().write_bytes(0, hole.len()) };
@@ -138,7 +138,7 @@ impl Allocator<'_> {
 
     /// Readies a hole for any objects, and counts the work of reading them.
     fn open(&self, hole: Span) {
-        self.barrier.space.open_buffer(hole, self.barrier.mark.is_running());
+        self.barrier.space.open_buffer(hole, self.barrier.mark.blackens());
         self.barrier.lengthen_log(hole.len().div_ceil(BUFFER_BYTES_PER_WORK));
     }
 
@@ -150,7 +150,7 @@ impl Allocator<'_> {
     fn place_alone(&self, hole: Span, descriptor: &TypeDescriptor) -> Placed {
         let Barrier { thread, space, mark, .. } = self.barrier;
         rare!(ObjectPacked);
-        space.open_buffer(hole, mark.is_running());
+        space.open_buffer(hole, mark.blackens());
         thread.with_local(|local| local.buffers.push(hole));
         self.barrier.log_bulk(if descriptor.has_slots() { hole.len() / WORD } else { 0 });
         Placed::first_in(hole)
@@ -201,7 +201,7 @@ impl Allocator<'_> {
         if young {
             space.new_young_large(extent, size, descriptor.has_slots());
         } else {
-            space.new_old_large(extent, size, self.usage(descriptor), mark.is_running());
+            space.new_old_large(extent, size, self.usage(descriptor), mark.blackens());
             self.meters.count_born_old(bytes);
         }
         Some(Placed { is_zero: prepared, ..Placed::first_in(extent) })

@@ -5,7 +5,7 @@
 
 use super::CONTAINER_WORK;
 use crate::collect::trace::SlotRange;
-use crate::object::{ObjectRef, Slot, Span, Special};
+use crate::object::{ObjectRef, Slot, Span, Special, WORD};
 use crate::space::{Recorder, Space};
 use crate::sync::Mutex;
 
@@ -40,8 +40,8 @@ impl Unscanned {
         }
     }
 
-    /// Records its references, and returns the work done.
-    fn scan(self, space: &Space, mut recorder: Recorder<'_>) -> usize {
+    /// Records its references, but for those of long arrays, which go to `later`. Returns the work done.
+    fn scan(self, space: &Space, mut recorder: Recorder<'_>, later: &mut Vec<Self>) -> usize {
         let (mut slots, mut containers, finished_marks) = (0, Vec::new(), space.memory.finished_marks());
         let mut record = |slot| {
             slots += 1;
@@ -53,6 +53,9 @@ impl Unscanned {
                 let objects = finished_marks.runs(span, true).flat_map(|run| unsafe { run.objects() });
                 objects.for_each(|object| match object.descriptor().special {
                     Special::Container => containers.push(object),
+                    _ if object.size() > WORDS * WORD => {
+                        later.push(Self::Range(SlotRange::of_object(object, &mut record)));
+                    }
                     _ => object.visit_slots(&mut record),
                 });
             }
@@ -164,8 +167,11 @@ impl Backlog {
         queues.scanners += 1;
         drop(queues);
         let recorder = Recorder::new(&space.remembered, &space.memory, true, marking);
-        let work = piece.scan(space, recorder);
-        self.0.lock().scanners -= 1;
+        let mut later = Vec::new();
+        let work = piece.scan(space, recorder, &mut later);
+        let mut queues = self.0.lock();
+        queues.due.append(&mut later);
+        queues.scanners -= 1;
         Some(work)
     }
 }

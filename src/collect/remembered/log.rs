@@ -4,7 +4,7 @@
 //! lists it. The bits are the truth, so a list that grows too long is dropped, and rebuilt from them.
 
 use crate::collect::trace::SlotRange;
-use crate::object::{ObjectRef, Slot, Span, Special, WORD};
+use crate::object::{HOSTED, ObjectRef, Slot, Span, Special, WORD};
 use crate::policy::Traced;
 use crate::space::{Memory, State, Usage};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
@@ -192,6 +192,12 @@ impl BarrierLog {
         let regions = memory.regions;
         let matters = |address| regions.state_at(address).any(State::YOUNG | State::TRACKED);
         for run in born_old {
+            if HOSTED {
+                // Their stores have marked cards. The walk has their types described, before one can be unloaded.
+                // SAFETY: objects tile the run, and none has moved.
+                unsafe { run.objects() }.for_each(drop);
+                continue;
+            }
             if is_ambiguous(run.start) {
                 let leads_on = |word: &Slot| {
                     regions.contain(word.load()).is_some_and(|at| matters(regions.mark_address(at)))

@@ -7,6 +7,8 @@
 mod backlog;
 mod candidates;
 mod log;
+#[cfg(hosted)]
+mod ranks;
 
 pub(super) use backlog::{Backlog, Unscanned};
 pub(super) use candidates::Candidate;
@@ -17,6 +19,8 @@ pub(crate) struct Remembered {
     pub log: BarrierLog,
     pub backlog: Backlog,
     pub candidates: Candidates,
+    #[cfg(hosted)]
+    pub ranks: ranks::Ranks,
 }
 
 impl Remembered {
@@ -25,6 +29,8 @@ impl Remembered {
             log: BarrierLog::default(),
             backlog: Backlog::default(),
             candidates: Candidates::new(region_size),
+            #[cfg(hosted)]
+            ranks: ranks::Ranks::default(),
         }
     }
 }

@@ -114,6 +114,8 @@ pub(crate) struct RootSet {
     pub slots: Vec<Slot>,
     /// Objects that must not move.
     pub pinned: PauseRoots,
+    /// A host's other roots, which it gives by value. Some slots point into these too.
+    pub held: PauseRoots,
     /// The roots that were read to find these.
     pub read: usize,
 }
@@ -189,6 +191,6 @@ impl Roots {
         self.lists.lock().visit(self.regions, threads, scope, &mut gatherer);
         let (mut slots, pinned) = (gatherer.slots, PauseRoots::new(self.regions, gatherer.pinned));
         slots.extend(pinned.slots());
-        RootSet { read: gatherer.read + pinned.0.len(), slots, pinned }
+        RootSet { read: gatherer.read + pinned.0.len(), slots, pinned, held: PauseRoots(Vec::new()) }
     }
 }

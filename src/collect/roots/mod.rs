@@ -7,6 +7,8 @@
 mod cells;
 mod frames;
 mod gather;
+#[cfg(hosted)]
+mod hosted;
 mod kind;
 mod outside;
 mod parts;

@@ -107,7 +107,7 @@ impl Blocks {
                 // SAFETY: a grey bit stands for a reference, which a slot or the stack held.
                 let object = unsafe { ObjectRef::at(block + index * WORD) };
                 let header = object.header();
-                let shape = if last.fits(header) { *last } else { Shape::of(object, header) };
+                let shape = if last.fits(object, header) { *last } else { Shape::of(object, header) };
                 *last = shape;
                 black |= match 64_usize.checked_sub(index + shape.size / WORD) {
                     Some(after) => !0 << index & !0 >> after,

@@ -5,6 +5,8 @@
 mod aftermath;
 mod clean_up;
 mod ephemerons;
+#[cfg(hosted)]
+mod hosted;
 mod monitors;
 mod references;
 mod watches;
@@ -12,6 +14,8 @@ mod weak_set;
 
 pub(super) use aftermath::{Aftermath, Finalization, PendingDrops, Values};
 pub(super) use clean_up::CleanUp;
+#[cfg(hosted)]
+pub(super) use hosted::WeakPhases;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
 pub(super) use references::{Discovered, Liveness, References};
 pub(crate) use watches::WatchKind;

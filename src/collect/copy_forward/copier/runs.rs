@@ -7,12 +7,12 @@ use crate::space::{SURVIVOR, State};
 impl Copier<'_> {
     #[inline(never)]
     pub(super) fn drain_stack(&mut self, most: usize) {
-        let (mut left, mut previous) = (most, Header(0));
+        let (mut left, mut previous) = (most, (Header(0), 0));
         while left > 0
             && let Some(&pending) = self.stack.last()
         {
-            let header = pending.target().header();
-            if header == previous {
+            let (header, type_word) = (pending.target().header(), pending.target().type_word());
+            if (header, type_word) == previous {
                 let copied = self.copy_run(pending.target(), header, left);
                 left -= copied;
                 if copied != 0 {
@@ -25,7 +25,7 @@ impl Copier<'_> {
             if pending.is_old() {
                 self.remember(pending.slot(), moved);
             }
-            (left, previous) = (left - 1, header);
+            (left, previous) = (left - 1, (header, type_word));
         }
     }
 
@@ -49,11 +49,12 @@ impl Copier<'_> {
         let (mut to, end) = (free.start, free.start + free.len().min(most * size));
         let copied_header = if old { header } else { header.older() };
         let (mut last, drift) = (first, self.drift);
+        let type_word = first.type_word();
         while to + size <= end
             && let Some(&pending) = self.stack.last()
             && near.word_index(pending.word).is_some()
             && let object = pending.target()
-            && object.header() == header
+            && (object.header(), object.type_word()) == (header, type_word)
             && header
                 .claim(object.header_word(), object.to_word(), Header::forwarded_to(to.0), racing)
                 .is_ok()
