@@ -8,7 +8,7 @@ use super::super::{Collector, Inside};
 use super::span_of;
 use crate::collect::host::{Reference, Tlh};
 use crate::collect::mutator::{AllocError, MutatorThread};
-use crate::object::{Address, Name, SlotMap, Span, TypeDescriptor, WORD};
+use crate::object::{Name, SlotMap, Span, TypeDescriptor, WORD};
 use crate::space::State;
 use crate::stats::{Cause, CollectionKind};
 use crate::sync::{Ordering, yield_now};
@@ -92,34 +92,30 @@ impl Inside<'_> {
     fn allocate_untyped(self, tlh: &impl Tlh, wanted: Allocation) -> Result<Reference, AllocError> {
         let Allocation { size, has_slots, is_unmovable, is_zeroed } = wanted;
         let descriptor = &UNTYPED[usize::from(has_slots)];
-        let (start, new_tlh) = if is_unmovable {
+        let start = if is_unmovable {
             let found = self.thread.unmovable_buffer(descriptor).free.bump(size);
-            (found.map_or_else(|| place(self, size, descriptor, true, false), Ok)?, 0)
+            found.map_or_else(|| place(self, size, descriptor, true, false), Ok)?
         } else {
             let before = span_of(tlh.take());
             self.thread.tlh.swap(before);
             let found = place(self, size, descriptor, is_zeroed, true);
             let after = self.thread.tlh.swap(Span::default());
             tlh.set(after.start.0..after.end.0);
-            (found?, if after == before { 0 } else { after.len() })
+            self.gc.count_used(after);
+            self.gc.count_unused(before);
+            found?
         };
         // SAFETY: the memory is this thread's, and no object is smaller.
         unsafe { start.as_ptr::<[usize; 3]>().write([0; 3]) };
-        self.note_if_old(start, size, new_tlh);
-        Ok(Reference::at(start))
-    }
-
-    fn note_if_old(self, start: Address, size: usize, tlh_bytes: usize) {
-        let state = self.thread.regions.state_at(start);
-        if state.any(State::OLD) {
-            match state.any(State::LARGE) {
-                true => self.thread.with_local(|local| local.log.born_old.push(Span::new(start, size))),
-                false => self.gc.hosting.census.lock().born_old += size + tlh_bytes,
-            }
+        let (object, state) = (Span::new(start, size), self.thread.regions.state_at(start));
+        self.gc.count_used(object);
+        if state.any(State::OLD) && state.any(State::LARGE) {
+            self.thread.with_local(|local| local.log.born_old.push(object));
         }
         if state.any(State::OLD | State::LARGE) {
             self.gc.watch_old_space();
         }
+        Ok(Reference::at(start))
     }
 
     /// Copies the nursery, and tenures the objects that have survived `age` scavenges before.

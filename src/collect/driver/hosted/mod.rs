@@ -2,6 +2,7 @@
 
 mod calls;
 mod cards;
+mod census;
 mod closing;
 
 pub use calls::Allocation;
@@ -12,8 +13,7 @@ use std::ops::Range;
 
 use super::Collector;
 use crate::collect::host::{Host, Scope};
-use crate::object::{Address, ObjectRef, Span, WORD, fill};
-use crate::space::State;
+use crate::object::{Address, ObjectRef, Span, fill};
 use crate::stats::{CollectionKind, CollectionStats};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 use crate::threads::Hold;
@@ -24,18 +24,7 @@ pub(crate) struct Hosting {
     /// Marks start only on request, or for want of memory. It guards no memory, so it is relaxed.
     pub defers_marks: AtomicBool,
     closing: Mutex<closing::Attempts>,
-    census: Mutex<Census>,
-}
-
-/// What the last pause left, for `object_bytes`.
-#[derive(Default)]
-struct Census {
-    /// The bytes of small old objects, once somebody has asked.
-    old: Option<usize>,
-    /// The bytes of fillers among the survivors.
-    young_waste: usize,
-    /// The bytes that have been allocated in holes of old space since.
-    born_old: usize,
+    census: census::Census,
 }
 
 impl Hosting {
@@ -45,7 +34,7 @@ impl Hosting {
             hold: Hold::default(),
             defers_marks: AtomicBool::new(false),
             closing: Mutex::default(),
-            census: Mutex::default(),
+            census: census::Census::default(),
         }
     }
 
@@ -71,19 +60,13 @@ impl Collector {
     /// # Safety
     /// It is what is left of a TLH, and the host is not suspended meanwhile unless the caller has done that.
     pub unsafe fn abandon_tlh(&self, unused: Range<usize>) {
+        self.count_unused(span_of(unused.clone()));
         // SAFETY: the caller's promise.
         unsafe { fill(span_of(unused)) };
     }
 
     pub(super) fn resume_host(&self, stats: &CollectionStats) {
-        let mut census = self.hosting.census.lock();
-        (census.old, census.born_old) = (None, 0);
-        // Only an attempt to close a mark may leave the nursery as it was.
-        if !stats.overran || self.space.nursery.bytes() == 0 {
-            let survivors = stats.scavenger.flip_bytes + stats.scavenger.retained_bytes;
-            census.young_waste = self.space.nursery.small_bytes_taken().saturating_sub(survivors as usize);
-        }
-        drop(census);
+        self.hosting.census.restart(stats, self.space.nursery.bytes() == 0);
         self.hosting.host.resume(stats);
     }
 
@@ -95,20 +78,5 @@ impl Collector {
             Some(object)
         });
         held
-    }
-
-    /// The bytes of the objects that no collection has found dead, and of the TLHs. Those of old space are counted at most
-    /// once between two pauses. The host is not suspended meanwhile.
-    pub fn object_bytes(&self) -> usize {
-        let (memory, regions) = (&self.space.memory, self.space.memory.regions);
-        let count = || {
-            let small =
-                memory.regions_with(State::OLD).filter(|&region| regions.state(region).is_old_small());
-            small.map(|region| memory.finished_marks().count(regions.span(region)) * WORD).sum()
-        };
-        let census = &mut *self.hosting.census.lock();
-        let young = self.space.nursery.small_bytes_taken().saturating_sub(census.young_waste);
-        let large = memory.large().saturating_sub(memory.rounding());
-        *census.old.get_or_insert_with(count) + young + large + census.born_old
     }
 }

@@ -170,8 +170,10 @@ static unsafe class Objects
     {
         var random = new Random(seed);
         Node Make() => new(random.NextInt64(), random.Next(2000) == 0 ? 20_000 : random.Next(12));
-        var nodes = Enumerable.Range(0, 20_000).Select(_ => Make()).ToArray();
-        for (var step = 0; step < 600_000; step++)
+        // The verifier reads the whole heap twice in each pause.
+        var scale = Environment.GetEnvironmentVariable("COPPICE_VERIFY") == null ? 20 : 1;
+        var nodes = Enumerable.Range(0, 1000 * scale).Select(_ => Make()).ToArray();
+        for (var step = 0; step < 30_000 * scale; step++)
         {
             var (at, from, to) = (random.Next(nodes.Length), random.Next(4), random.Next(4));
             var (node, other) = (nodes[at], nodes[random.Next(nodes.Length)]);
@@ -190,9 +192,9 @@ static unsafe class Objects
             {
                 node.EdgeKeys[from] = (node.Edges[from] = Make()).Key;
             }
-            if (step % 5000 == 0) Array.Reverse(nodes, at / 2, 5000);
+            if (step % 5000 == 0) Array.Reverse(nodes, at / 2, nodes.Length / 4);
             if (step % 7000 == 0) Array.Copy(nodes, at / 2, nodes, at / 3, 100);
-            if (step % 100_000 == 0) GC.Collect(2, GCCollectionMode.Forced, blocking: false);
+            if (step % (5000 * scale) == 0) GC.Collect(2, GCCollectionMode.Forced, blocking: false);
         }
     });
 
