@@ -20,6 +20,8 @@ pub(crate) mod daemon;
 pub(crate) mod executor;
 #[path = "../../src/threads/gang.rs"]
 pub(crate) mod gang;
+#[path = "../../src/threads/hold.rs"]
+pub(crate) mod hold;
 #[path = "../../src/threads/safepoint.rs"]
 pub(crate) mod safepoint;
 #[path = "../../src/threads/shutdown.rs"]

@@ -39,6 +39,12 @@ const RESERVED_SHARE: f64 = 0.25;
 const SURVIVOR_SHARE: f64 = 0.6;
 /// The same in a partial collection, which needs the rest for old regions.
 const SURVIVOR_SHARE_OF_PARTIAL: f64 = 0.25;
+/// A host's roots cost the same in each pause, since it stops its threads and walks their whole stacks. So survivors may
+/// take this many times as long, at the cost of the margin. Native roots cost by what has changed, which no size spreads.
+const TIMES_ROOTS: f64 = if cfg!(hosted) { 3.0 } else { 0.0 };
+/// Between two probes, a large heap promotes no more than this part of its headroom, or this many bytes.
+const UNSEEN_PART: usize = 4;
+const UNSEEN_BYTES: usize = 32 << 20;
 /// A probe may take this share of the pause target. It needs no margin, but a copy may follow it.
 const PROBE_SHARE: f64 = 0.5;
 /// The work in a byte of ordinary small objects, which have four words, and the nanoseconds that copying it takes.
@@ -175,11 +181,14 @@ impl Policy {
     pub(super) fn plan_nursery(&mut self, heap: &HeapView) -> (usize, usize, usize) {
         let evacuating = self.is_evacuating(heap);
         let must_copy = evacuating || self.must_fill_holes(heap) || !self.settings.promote_in_place;
-        let time = self.planned_pause() * if evacuating { SURVIVOR_SHARE_OF_PARTIAL } else { SURVIVOR_SHARE };
+        let (roots, share) =
+            (self.costs.roots.nanos(), if evacuating { SURVIVOR_SHARE_OF_PARTIAL } else { SURVIVOR_SHARE });
+        let spreading = (TIMES_ROOTS * roots / SURVIVOR_SHARE).min(self.pause_target() - roots);
+        let time = self.planned_pause().max(spreading) * share;
         let (nursery, copy) = (&self.nursery, self.costs.copy.nanos());
         let probed_copy = copy + self.costs.probe.nanos();
 
-        let pause = self.costs.roots.nanos() + nursery.work * copy;
+        let pause = roots + nursery.work * copy;
         let amortizing = nursery.parallel as f64 * (pause * BYTES_PER_PAUSE_NANO).max(BASE_SIZE as f64);
         let work_per_byte = if must_copy { nursery.work_per_byte } else { nursery.scattered_work_per_byte };
         // A harmless nursery needs no probe, which leaves its copy more time.
@@ -354,8 +363,9 @@ impl Policy {
         }
         let scattered = !self.is_promotion_cheaper(survivors.bytes, occupied, 0.0);
         let promote_all = self.settings.promote_in_place && self.is_mostly_alive(young, survivors);
-        // At most a mark's worth of garbage is then promoted by mistake.
-        let trust = (2 * self.nursery.trust.max(young.bytes)).min(self.sizing.headroom());
+        // That much garbage may then be promoted by mistake.
+        let most = self.sizing.headroom().min(UNSEEN_BYTES.max(self.sizing.headroom() / UNSEEN_PART));
+        let trust = (2 * self.nursery.trust.max(young.bytes)).min(most);
         let (nursery, work) = (&mut self.nursery, (survivors.work() + young.logged) as f64);
         nursery.trust = if promote_all { trust } else { 0 };
         nursery.unseen = nursery.trust;

@@ -14,8 +14,9 @@ use super::costs::peak;
 use super::{Cycle, HeapView, Policy, Scavenged};
 use crate::config::Settings;
 
-/// The memory bound: the resident size stays within this many times the live bytes, plus `BASE`.
-const GROWTH: f64 = 2.5;
+/// The memory bound: the resident size stays within this many times the live bytes, plus `BASE`. A host's users have sized
+/// their machines for its own collector, which keeps a tighter heap.
+const GROWTH: f64 = if cfg!(hosted) { 2.0 } else { 2.5 };
 const BASE: usize = 32 << 20;
 /// The part of `BASE` that is not the heap's: a small program's own memory, threads, and a huge page's rounding.
 const PROCESS: usize = 8 << 20;

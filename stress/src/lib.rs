@@ -7,13 +7,15 @@
 //!    With default settings, one more thread churns checked data, and the policy starts the collections.
 //! 3. Between rounds, `check` compares all that can be reached with the model. Often it first collects until
 //!    nothing changes, and then the heap must hold exactly what the model says is alive.
-//! 4. Last, `containers` has threads change cells and maps that they share.
+//! 4. `containers` has threads change cells and maps that they share.
+//! 5. Last, `hosted` runs a small runtime that has its own objects, on a heap of its own.
 //!
 //! A failed check panics.
 
 #![cfg(feature = "hooks")]
 
 // Each module uses only those above it.
+mod counts;
 mod id;
 
 mod plan;
@@ -28,7 +30,10 @@ mod check;
 
 mod containers;
 
+mod hosted;
+
 mod run;
 
+pub use counts::Counts;
 pub use plan::{Injection, Plan, SANITIZED, Style, least_period};
-pub use run::{Counts, run};
+pub use run::{run, run_hosted};

@@ -26,6 +26,9 @@ struct Arguments {
     /// Pass even if some path never ran, as is to be expected of a short run
     #[arg(long)]
     allow_unreached: bool,
+    /// Run only the small host, which has its own objects
+    #[arg(long)]
+    hosted: bool,
     /// Run one seed in this process and print its counts as JSON, for a debugger
     #[arg(long, conflicts_with_all = ["seconds", "seeds", "repeat", "allow_unreached"])]
     in_process: bool,
@@ -33,29 +36,32 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let result = if arguments.in_process { run_here(arguments.seed) } else { supervise(&arguments) };
+    let result = if arguments.in_process { run_here(&arguments) } else { supervise(&arguments) };
     result.inspect_err(|error| eprintln!("stress: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn run_here(seed: u64) -> Result<(), Box<dyn Error>> {
+fn run_here(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     // The heap would survive a panic in a finalizer, and other threads would wait for one that has panicked.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
         std::process::abort();
     }));
-    println!("{}", serde_json::to_string(&coppice_stress::run(&Plan::new(seed)))?);
+    let run = if arguments.hosted { coppice_stress::run_hosted } else { coppice_stress::run };
+    println!("{}", serde_json::to_string(&run(&Plan::new(arguments.seed)))?);
     Ok(())
 }
 
-fn run_apart(seed: u64, bar: &ProgressBar) -> Result<Counts, Box<dyn Error>> {
+fn run_apart(seed: u64, is_hosted: bool, bar: &ProgressBar) -> Result<Counts, Box<dyn Error>> {
     let mut command = Command::new(std::env::current_exe()?);
+    command.args(is_hosted.then_some("--hosted"));
     let output = command.args(["--in-process", "--seed", &seed.to_string()]).stdin(Stdio::null()).output()?;
     if !output.stderr.is_empty() {
         bar.suspend(|| eprint!("seed {seed}: {}", String::from_utf8_lossy(&output.stderr)));
     }
     if !output.status.success() {
-        let again = format!("scripts/stress --seed {seed} --repeat");
+        let again =
+            format!("scripts/stress --seed {seed} --repeat{}", if is_hosted { " --hosted" } else { "" });
         return Err(format!(
             "seed {seed} failed ({})\n{:?}\nto try it again: {again}",
             output.status,
@@ -68,15 +74,19 @@ fn run_apart(seed: u64, bar: &ProgressBar) -> Result<Counts, Box<dyn Error>> {
 
 fn supervise(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let (started, mut totals, mut seeds) = (Instant::now(), Counts::new(), 0);
-    let collections =
-        |totals: &Counts| totals.get("collections").map_or(0, |kinds| kinds.values().sum::<u64>());
+    let collections = |totals: &Counts| {
+        let groups = ["collections", "collections of the small host"].map(|group| totals.get(group));
+        groups.into_iter().flatten().flat_map(|kinds| kinds.values()).sum::<u64>()
+    };
     let bar = ProgressBar::new(arguments.seeds.unwrap_or(arguments.seconds))
         .with_style(ProgressStyle::with_template("{elapsed_precise} {wide_bar} {msg}")?);
     bar.enable_steady_tick(Duration::from_secs(1));
     while seeds == 0 || (started.elapsed().as_secs() < arguments.seconds && Some(seeds) != arguments.seeds) {
         let seed = arguments.seed.wrapping_add(if arguments.repeat { 0 } else { seeds });
         bar.set_message(format!("seed {seed}, after {} collections", collections(&totals)));
-        for (group, counts) in run_apart(seed, &bar).inspect_err(|_| bar.finish_and_clear())? {
+        for (group, counts) in
+            run_apart(seed, arguments.hosted, &bar).inspect_err(|_| bar.finish_and_clear())?
+        {
             let totals = totals.entry(group).or_default();
             counts.into_iter().for_each(|(name, count)| *totals.entry(name).or_default() += count);
         }

@@ -1,6 +1,5 @@
 //! One seed's run, from making the heap to dropping it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -16,13 +15,12 @@ use fastrand::Rng;
 use crate::actor::{Actor, OPERATIONS, Roots, Stage, choose_weights};
 use crate::check::Checker;
 use crate::containers;
+use crate::counts::{Counts, add};
 use crate::heap::{Churn, Layouts, Ledger, safe};
+use crate::hosted;
 use crate::id::Kind;
 use crate::model::{Model, count_off};
 use crate::plan::{Injection, Plan, SANITIZED, Style, one_in};
-
-/// How often each thing happened, by group and name.
-pub type Counts = BTreeMap<String, BTreeMap<String, u64>>;
 
 /// Time is counted in ticks, so that a process that was suspended is not taken for one that hangs.
 const TICK: Duration = Duration::from_millis(100);
@@ -33,6 +31,17 @@ const PATIENCE_TICKS: u32 = if SANITIZED { 12_000 } else { 600 };
 /// # Panics
 /// If a check fails. A hang aborts the process.
 pub fn run(plan: &Plan) -> Counts {
+    let mut counts = watch(|progress| run_watched(plan, progress));
+    counts.append(&mut run_hosted(plan));
+    counts
+}
+
+/// Only the last step of that.
+pub fn run_hosted(plan: &Plan) -> Counts {
+    watch(|progress| hosted::run(plan, progress))
+}
+
+fn watch<R>(body: impl FnOnce(&AtomicU64) -> R) -> R {
     let (progress, (running, ended)) = (&AtomicU64::new(0), mpsc::channel::<()>());
     thread::scope(|threads| {
         let _running = running;
@@ -48,12 +57,8 @@ pub fn run(plan: &Plan) -> Counts {
                 }
             }
         });
-        run_watched(plan, progress)
+        body(progress)
     })
-}
-
-fn add(counts: &mut Counts, group: &str, name: &str, count: u64) {
-    *counts.entry(group.to_owned()).or_default().entry(name.to_owned()).or_default() += count;
 }
 
 fn run_watched(plan: &Plan, progress: &AtomicU64) -> Counts {

@@ -3,6 +3,7 @@ mod containers;
 mod finalizer;
 mod forwarding;
 mod gang;
+mod hosting;
 mod mark_map;
 mod publishing;
 mod regions;

@@ -10,6 +10,7 @@ use crate::collect::roots::{ROOT_WORK, RootScope, RootSet};
 use crate::collect::trace::{CyclePhase, hold_region};
 use crate::collect::weak::Place;
 use crate::collect::young::{Probe, Promotion, promote_in_place};
+use crate::object::HOSTED;
 use crate::observe::PausePhase;
 use crate::os::CpuTimer;
 use crate::policy::{self, Copied, HeapView, Method, Policy, Scavenged, Traced, Young};
@@ -73,6 +74,8 @@ struct Scavenge<'p, 'a> {
 
 pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     let (gc, timer) = (pause.gc, CpuTimer::start());
+    // That is how long a host has taken to stop its threads.
+    let root_time = if HOSTED { pause.record.started().elapsed() } else { Duration::ZERO };
     let (space, meters, policy) = (&gc.space, &gc.pacing.meters, &mut *gc.pacing.policy.lock());
     pause.record.stats.scavenger.remembered_set_overflow = gc.remembered.log.has_overflowed();
     let changes = gc.remembered.log.take(&space.memory);
@@ -111,7 +114,7 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
         _ => Method::Copy,
     };
 
-    let (root_time, card_time, tenure_age) = (Duration::ZERO, Duration::ZERO, request.tenure_age());
+    let (card_time, tenure_age) = (Duration::ZERO, request.tenure_age());
     let mut scavenge = Scavenge { pause, policy, heap, young, root_time, card_time, tenure_age };
     #[cfg(hosted)]
     let (changes, black) = cards.into_changes(scavenge.pause, method, &mut scavenge.card_time);

@@ -20,6 +20,12 @@ fn a_short_run_finds_no_fault() {
 }
 
 #[test]
+fn the_small_host_loses_nothing() {
+    let (output, text) = stress("--hosted --seeds 24 --seconds 600");
+    assert!(output.status.success() && text.contains("no fault in 24 seeds"), "{text}");
+}
+
+#[test]
 fn the_policy_collects_a_large_heap_unasked() {
     // More is replaced than the limit has room for, so any policy must mark. A fault could force it to.
     let plan = Plan::new(4);

@@ -25,7 +25,10 @@ impl Census {
             young.store(0, Ordering::Relaxed);
         } else if !stats.overran {
             // Only an attempt to close a mark leaves the nursery as it was.
-            young.store((stats.scavenger.flip_bytes + stats.scavenger.retained_bytes) as usize, Ordering::Relaxed);
+            young.store(
+                (stats.scavenger.flip_bytes + stats.scavenger.retained_bytes) as usize,
+                Ordering::Relaxed,
+            );
         }
     }
 }
@@ -50,10 +53,13 @@ impl Collector {
     pub fn object_bytes(&self) -> usize {
         let (memory, regions, census) = (&self.space.memory, self.space.memory.regions, &self.hosting.census);
         let count = || {
-            let small = memory.regions_with(State::OLD).filter(|&region| regions.state(region).is_old_small());
+            let small =
+                memory.regions_with(State::OLD).filter(|&region| regions.state(region).is_old_small());
             small.map(|region| memory.finished_marks().count(regions.span(region)) * WORD).sum()
         };
         let added: usize = census.added.iter().map(|it| it.load(Ordering::Relaxed)).sum();
-        *census.old.lock().get_or_insert_with(count) + added + memory.large().saturating_sub(memory.rounding())
+        *census.old.lock().get_or_insert_with(count)
+            + added
+            + memory.large().saturating_sub(memory.rounding())
     }
 }
