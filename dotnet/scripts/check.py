@@ -13,8 +13,7 @@ import sdk
 from sdk import Command, Settings
 
 OURS: Settings = {"DOTNET_GCPath": sdk.LIBRARY}
-STATS = sdk.WORK / "stats.jsonl"
-RECORDED: Settings = {**OURS, "COPPICE_STATS": STATS}
+RECORDED: Settings = {**OURS, "COPPICE_STATS": sdk.WORK / "stats.%p.jsonl"}
 
 POWERSHELL_SCRIPT = """
 $people = 1..10000 | ForEach-Object { [pscustomobject]@{ Id = $_; Name = "person $_"; Team = $_ % 10 } }
@@ -28,10 +27,15 @@ def stressed(period: int) -> Settings:
     return {"COPPICE_STRESS": str(period), "COPPICE_VERIFY": "1"}
 
 
+def statistics_files() -> list[Path]:
+    return list(sdk.WORK.glob("stats.*.jsonl"))
+
+
 def recorded_kinds() -> set[str]:
-    """Takes the statistics file away, so that no later test can pass by it."""
-    kinds = {json.loads(line).get("kind") for line in STATS.read_text().splitlines()}
-    STATS.unlink()
+    """Takes the statistics files away, so that no later test can pass by them."""
+    kinds = {json.loads(line).get("kind") for file in statistics_files() for line in file.read_text().splitlines()}
+    for file in statistics_files():
+        file.unlink()
     return kinds - {None}
 
 
@@ -70,15 +74,15 @@ class Features(unittest.TestCase):
         self.assertIn("not loaded", self.fail_with({}))
 
     def test_a_bad_setting_is_named(self) -> None:
-        self.assertIn("coppice: COPPICE_MAX_HEAP", self.fail_with({**OURS, "COPPICE_MAX_HEAP": "lots"}))
-        self.assertIn("coppice: COPPICE_PROFILE", self.fail_with({**OURS, "COPPICE_PROFILE": sdk.WORK / "profile"}))
+        self.assertIn("coppice-gc: COPPICE_MAX_HEAP", self.fail_with({**OURS, "COPPICE_MAX_HEAP": "lots"}))
+        self.assertIn("coppice-gc: COPPICE_PROFILE", self.fail_with({**OURS, "COPPICE_PROFILE": sdk.WORK / "profile"}))
 
     def test_the_log_and_the_statistics(self) -> None:
         environment = sdk.environment({**RECORDED, "COPPICE_LOG": "1"})
         log = subprocess.run([*self.command, "Objects"], env=environment, capture_output=True, text=True, check=True)
-        self.assertIn("scavenge", log.stderr)
+        self.assertIn("Pause Young", log.stderr)
         report: Command = ["cargo", "run", "--locked", "--quiet", "--profile", "test", "--package", "coppice-report"]
-        subprocess.run([*report, "--", "check", STATS], cwd=sdk.PACKAGE, check=True)
+        subprocess.run([*report, "--", "check", *statistics_files()], cwd=sdk.PACKAGE, check=True)
         self.assertLessEqual({"scavenge", "mark", "full"}, recorded_kinds())
 
 

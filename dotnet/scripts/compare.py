@@ -72,8 +72,8 @@ def measure_server(settings: Settings) -> Figures:
     """Its time is that of a million requests."""
     TIMER_FILE.write_bytes(bytes(16))
     with sdk.serve(sdk.WORK / "server/out/server.dll", 1_000_000, settings) as server:
-        server.load(10)
-        rate, latency = server.load(20)
+        server.load(5)
+        rate, latency = server.load(15)
         return Figures(1e6 / rate, latency, server.memory("VmHWM"))
 
 
@@ -84,7 +84,7 @@ def prepare(name: str) -> Callable[[Settings], Figures]:
     if name in WORKLOADS:
         return partial(measure, [*sdk.program("workloads", [sdk.PACKAGE / "programs/Workloads.cs"]), name], set())
     output = sdk.WORK / "shops.dll"
-    return partial(measure, sdk.csc(1000, output) if name == "csc" else sdk.fsc(150, output), None)
+    return partial(measure, sdk.csc(500, output) if name == "csc" else sdk.fsc(100, output), None)
 
 
 def main() -> int:

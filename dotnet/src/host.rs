@@ -140,9 +140,7 @@ unsafe impl Host for &'static Clr {
         self.finalizers.age(heap());
         self.record(stats, std::mem::take(&mut pause.pinned));
         pause.suspended.take().expect("this is a pause").resume();
-        if self.finalizers.due() != 0 || self.no_gc.has_due_callbacks() {
-            runtime().wake_finalizer_thread();
-        }
+        runtime().wake_finalizer_thread(self.finalizers.due() != 0 || self.no_gc.has_due_callbacks());
     }
 
     fn set_write_watch(&self, on: bool) {

@@ -56,7 +56,7 @@ pub struct VersionInfo {
 }
 
 fn complain(message: impl std::fmt::Display) -> i32 {
-    eprintln!("coppice: {message}");
+    eprintln!("coppice-gc: {message}");
     FAILED
 }
 

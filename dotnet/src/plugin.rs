@@ -97,7 +97,7 @@ fn spend_no_gc_budget(bytes: [usize; 2]) {
         // Any pause ends the region.
         with_mutator(|mutator| mutator.collect(Request::Whole(CollectionKind::Scavenge)));
     } else if CLR.no_gc.has_due_callbacks() {
-        runtime().wake_finalizer_thread();
+        runtime().wake_finalizer_thread(true);
     }
 }
 
@@ -155,7 +155,7 @@ pub fn collect(generation: i32, mode: Mode) {
         return;
     }
     let request = match generation {
-        0 => Request::Scavenge(u8::MAX),
+        0 => Request::Scavenge(Request::OLDEST_AGE),
         1 if !CLR.has_newly_old.load(Ordering::Relaxed) => Request::Scavenge(1),
         OLDEST if mode.any(Mode::NON_BLOCKING) && !mode.any(Mode::COMPACTING) => Request::StartMark,
         _ => Request::Whole(CollectionKind::Full),
@@ -207,7 +207,7 @@ pub fn end_no_gc_region() -> End {
         heap().end_hold();
     }
     if CLR.no_gc.has_due_callbacks() {
-        runtime().wake_finalizer_thread();
+        runtime().wake_finalizer_thread(true);
     }
     CLR.no_gc.release()
 }

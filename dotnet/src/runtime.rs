@@ -56,6 +56,7 @@ pub enum BarrierOperation {
 struct Scan<'a> {
     thread: [usize; 3],
     is_promoting: bool,
+    is_concurrent: bool,
     rest: [usize; 4],
     each: &'a mut dyn FnMut(*mut usize, u32),
 }
@@ -87,9 +88,10 @@ impl Runtime {
         unsafe { call!(self, 16() -> *mut c_void) }
     }
 
-    pub fn wake_finalizer_thread(self) {
+    /// The runtime wakes it anyway if it has work of its own there.
+    pub fn wake_finalizer_thread(self, has_work: bool) {
         // SAFETY: `EnableFinalization`, for any thread.
-        unsafe { call!(self, 28(true => bool)) }
+        unsafe { call!(self, 28(has_work => bool)) }
     }
 
     /// A number from `DOTNET_<name>`, which is hexadecimal, or from `key` in `runtimeconfig.json`.
@@ -169,7 +171,7 @@ impl Suspended {
         extern "C" fn show(slot: *mut usize, scan: &mut Scan<'_>, flags: u32) {
             (scan.each)(slot, flags);
         }
-        let mut scan = Scan { thread: [0; 3], is_promoting: true, rest: [0; 4], each };
+        let mut scan = Scan { thread: [0; 3], is_promoting: true, is_concurrent: false, rest: [0; 4], each };
         // SAFETY: `GcScanRoots`, which passes the context on.
         unsafe {
             call!(self.runtime, 2(show as *const () => *const (), OLDEST => i32, OLDEST => i32, &mut scan => &mut Scan<'_>));
@@ -178,7 +180,13 @@ impl Suspended {
 
     /// Comes once all that is reachable has been reached.
     pub fn after_trace(&self) {
-        let mut scan = Scan { thread: [0; 3], is_promoting: true, rest: [0; 4], each: &mut |_, _| {} };
+        let mut scan = Scan {
+            thread: [0; 3],
+            is_promoting: true,
+            is_concurrent: false,
+            rest: [0; 4],
+            each: &mut |_, _| {},
+        };
         // SAFETY: `AfterGcScanRoots`.
         unsafe { call!(self.runtime, 5(self.generation => i32, OLDEST => i32, &mut scan => &mut Scan<'_>)) }
     }

@@ -35,6 +35,11 @@ pub enum Request {
     Whole(CollectionKind),
 }
 
+impl Request {
+    /// The most scavenges that an object can survive in the nursery.
+    pub const OLDEST_AGE: u8 = 14;
+}
+
 impl Heap {
     /// The error is a message for the user.
     pub fn new<H: Host>(config: Config, host: H) -> Result<Self, String> {
@@ -133,6 +138,11 @@ impl Heap {
     /// While this is on, a mark starts only on request, or for want of memory.
     pub fn defer_marks(&self, on: bool) {
         self.0.hosting.defers_marks.store(on, Ordering::Relaxed);
+    }
+
+    /// Lets no collection start by itself from now on, unless memory runs out. It is for a host that is exiting.
+    pub fn wind_down(&self) {
+        self.0.hosting.hold.close();
     }
 
     /// Lets collections start by themselves again, after [`Mutator::begin_hold`].

@@ -24,9 +24,14 @@ impl Hold {
         })
     }
 
-    /// Returns once no pass is left. Meanwhile it calls `wait`, which must let those threads have their pauses.
-    pub fn begin(&self, mut wait: impl FnMut()) {
+    /// Gives out no more passes.
+    pub fn close(&self) {
         self.0.lock().is_held = true;
+    }
+
+    /// The same, and returns once no pass is left. Meanwhile it calls `wait`, which must let those threads have their pauses.
+    pub fn begin(&self, mut wait: impl FnMut()) {
+        self.close();
         while self.0.lock().passed != 0 {
             wait();
         }

@@ -56,6 +56,7 @@ pub static HEAP: Interface = interface! {
     44 => figures::bytes_in_regions,
     45 => set_suspended,
     46 => yes, // RuntimeStructuresValid
+    49 => shut_down,
     50 => figures::last_start,
     51 => figures::last_duration,
     52 => figures::now,
@@ -83,6 +84,10 @@ extern "C" fn initialize(_: This) -> i32 {
     // SAFETY: no managed code has run yet, and the heap is never dropped.
     unsafe { runtime().change_barrier(BarrierOperation::Initialize, &heap().barrier()) };
     0
+}
+
+extern "C" fn shut_down(_: This) {
+    heap().wind_down();
 }
 
 // Allocating and collecting.

@@ -42,6 +42,10 @@ impl Collector {
         let mut seen = running != 0;
         self.threads.world.for_each(|thread| seen |= thread.entered.swap(false, Ordering::Relaxed));
         let seen = visited.fetch_or(seen, Ordering::Relaxed) || seen;
+        #[cfg(hosted)]
+        if self.hosting.is_deferring_marks() {
+            return None;
+        }
         self.ask(|policy, heap| policy.errand(heap, on_spare_time, || seen || self.roots.any_dropped()))
     }
 

@@ -84,7 +84,12 @@ pub(super) fn collect_young(pause: &mut Pause<'_>, request: Request) {
     let cards = super::hosted::DirtyCards::take(pause);
     let rearm_time = timer.elapsed();
     changes.ambiguous.iter().for_each(|word| hold_region(space, word.load()));
-    if request == Request::Partial {
+    #[cfg(not(hosted))]
+    let may_scan = true;
+    // All of old space is too much for a pause, so the evacuation is left to the next.
+    #[cfg(hosted)]
+    let may_scan = !gc.remembered.update_ranks(space, gc.mark.phase() == CyclePhase::Idle);
+    if request == Request::Partial && may_scan {
         gc.remembered.backlog.schedule_deferred();
         while gc.remembered.backlog.scan_some(space, gc.mark.is_running()).is_some() {}
     }

@@ -23,8 +23,9 @@ impl Ranks {
 
 /// Each method is for a pause.
 impl Remembered {
-    /// For the start of a scavenge. `is_swept` says that no more candidates will be found.
-    pub fn update_ranks(&self, space: &Space, is_swept: bool) {
+    /// For the start of a scavenge. `is_swept` says that no more candidates will be found. Returns whether it has
+    /// put old space on the backlog.
+    pub fn update_ranks(&self, space: &Space, is_swept: bool) -> bool {
         let (regions, ranked) = (space.memory.regions, &mut *self.ranks.0.lock());
         let tracked = State::tracked(space.memory.finished_side());
         let is_ranked = |&region: &RegionIndex| {
@@ -34,6 +35,13 @@ impl Remembered {
         let is_wanted = !self.candidates.is_empty();
         if is_wanted && is_swept && ranked.is_empty() {
             let mut candidates = self.candidates.take(usize::MAX, 1.0);
+            // Their sets have overflowed.
+            candidates
+                .extract_if(.., |it| !regions.state(it.region).any(tracked))
+                .for_each(|it| it.reuse_holes(space));
+            if candidates.is_empty() {
+                return false;
+            }
             candidates.sort_unstable_by_key(|candidate| candidate.live);
             let share = candidates.len().div_ceil(usize::from(LAST_RANK) - 1);
             for (index, candidate) in candidates.iter().enumerate() {
@@ -43,12 +51,14 @@ impl Remembered {
             // The last of a bucket is the first to be taken.
             self.candidates.extend(candidates.into_iter().rev());
             let old = space.memory.regions_with(State::OLD).map(|region| regions.own_span(region));
-            return self.backlog.defer(old.filter(|span| !span.is_empty()));
+            self.backlog.defer(old.filter(|span| !span.is_empty()));
+            return true;
         }
         for region in ranked.extract_if(.., |&mut region| !is_wanted || !regions.state(region).any(tracked)) {
             regions.set_rank(region, LAST_RANK);
             self.backlog.defer(is_wanted.then(|| regions.span(region)));
         }
+        false
     }
 
     /// The cards of the regions that rank no higher than the last of `chosen`, and are not among those.

@@ -1,5 +1,8 @@
 //! A host's calls: allocating, and asking for collections.
 
+use std::cell::Cell;
+use std::ops::Range;
+
 use super::super::allocation::place;
 use super::super::requests::{collect, finish_cycle, scavenge};
 use super::super::safepoint::yield_to_pause;
@@ -75,16 +78,30 @@ impl Collector {
                 Err(error) => refusal = Some(error),
             }
         }
+        // The host may stop its threads for reasons of its own, and read their TLHs. It does not wait for one in a call.
+        // SAFETY: the caller's promise, and a suspension still waits for this thread.
+        unsafe { self.abandon_tlh(tlh.take()) };
+        let next = Cell::new(0..0);
         let attempt = |inside: Inside<'_>| {
             if refusal.is_none()
                 && let Some(_pass) = self.hosting.hold.pass()
             {
                 inside.prepare(wanted.size)?;
             }
-            inside.retry(|| refusal.take().map_or_else(|| inside.allocate_untyped(tlh, wanted), Err))
+            inside.retry(|| refusal.take().map_or_else(|| inside.allocate_untyped(&next, wanted), Err))
         };
         // SAFETY: the caller's promise.
-        unsafe { self.call(thread, attempt) }
+        unsafe { self.call(thread, attempt) }.inspect(|_| tlh.set(next.into_inner()))
+    }
+}
+
+impl Tlh for Cell<Range<usize>> {
+    fn take(&self) -> Range<usize> {
+        self.replace(0..0)
+    }
+
+    fn set(&self, free: Range<usize>) {
+        self.replace(free);
     }
 }
 

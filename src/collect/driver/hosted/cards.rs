@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::super::{Collector, Pause};
 use crate::collect::remembered::Changes;
-use crate::collect::trace::CyclePhase;
 use crate::object::{Address, Slot};
 use crate::os::CpuTimer;
 use crate::policy::Method;
@@ -21,8 +20,7 @@ pub(in crate::collect::driver) struct DirtyCards(Vec<Address>);
 impl DirtyCards {
     /// For the start of a scavenge.
     pub fn take(pause: &Pause<'_>) -> Self {
-        let Collector { space, remembered, mark, .. } = pause.gc;
-        remembered.update_ranks(space, mark.phase() == CyclePhase::Idle);
+        let Collector { space, mark, .. } = pause.gc;
         // SAFETY: this is a pause.
         unsafe {
             if mark.is_running() {
