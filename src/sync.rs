@@ -192,7 +192,8 @@ pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io
         started();
         body();
     };
-    std::thread::Builder::new().name(name.to_owned()).spawn(with_these_hooks!(run)).inspect_err(|_| started())
+    let builder = std::thread::Builder::new().name(name.to_owned());
+    crate::os::without_signals(|| builder.spawn(with_these_hooks!(run))).inspect_err(|_| started())
 }
 
 pub(crate) fn current_thread() -> ThreadId {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 const CRATE: &[&str] = &[
-    "hooks", "sync", "os", "config", "stats", "output", "heap_id", "object", "space", "threads", "observe",
+    "hooks", "os", "sync", "config", "stats", "output", "heap_id", "object", "space", "threads", "observe",
     "policy", "collect", "inspect", "raw", "api",
 ];
 

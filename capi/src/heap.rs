@@ -1,6 +1,6 @@
 //! Versions, and the making and ending of heaps.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 use coppice_gc::Config;
 use coppice_gc::raw::fast_paths::LATEST_FAST_PATH_VERSION;
@@ -11,7 +11,7 @@ use crate::nesting::check_allowed;
 use crate::status::*;
 
 /// Rises when the library gains a function, or a struct a member. A library serves its own version and all before it.
-pub const COPPICE_API_VERSION: u32 = 1;
+pub const COPPICE_API_VERSION: u32 = 2;
 
 /// A heap flag: each thread's registers and whole stack are conservative roots, from `coppice_enter` on. So a
 /// local variable keeps its object alive and in place. It needs x86-64 or AArch64.
@@ -20,6 +20,10 @@ pub const COPPICE_SCAN_STACKS: u64 = 1;
 pub const COPPICE_MANUAL_FINALIZERS: u64 = 2;
 /// A heap flag: the `COPPICE_` variables of the environment are ignored.
 pub const COPPICE_IGNORE_ENV: u64 = 4;
+/// A heap flag, for a `tag` in the high bits: a plain pointer is a reference too, in any slot. So a type can have NaN-boxed
+/// values beside pointer fields. A subnormal double may look like one, so set the lowest bit of each that is not zero
+/// before you store it.
+pub const COPPICE_PLAIN_POINTERS: u64 = 8;
 
 /// A heap that any number of threads share.
 pub struct coppice_heap {
@@ -74,7 +78,7 @@ pub extern "C" fn coppice_check_version(api_version: u32, fast_path_version: u32
 /// # Safety
 /// `settings` is null, or a list of strings that a null pointer ends.
 unsafe fn configure(flags: u64, mut settings: *const *const c_char) -> Result<Config> {
-    let known = COPPICE_SCAN_STACKS | COPPICE_MANUAL_FINALIZERS | COPPICE_IGNORE_ENV;
+    let known = COPPICE_SCAN_STACKS | COPPICE_MANUAL_FINALIZERS | COPPICE_IGNORE_ENV | COPPICE_PLAIN_POINTERS;
     demand(flags & !known == 0, "`flags` has a bit that is not a heap flag")?;
     let mut config = Config::default();
     if flags & COPPICE_MANUAL_FINALIZERS != 0 {
@@ -112,6 +116,13 @@ pub unsafe extern "C" fn coppice_heap_new_sized(
             COPPICE_BAD_ARGUMENT
                 .because("`tag` and `ignored_bits` must be distinct bits of a word's low 3 and high 16")
         })?;
+        let tagging =
+            if options.flags & COPPICE_PLAIN_POINTERS == 0 { Some(tagging) } else { tagging.or_plain() };
+        let tagging = tagging.ok_or_else(|| {
+            COPPICE_BAD_ARGUMENT.because(
+                "COPPICE_PLAIN_POINTERS needs a `tag` of high bits alone, and the lowest bit not ignored",
+            )
+        })?;
         let raw = RawHeap::with_tagging(configure(options.flags, options.settings)?, tagging)?;
         Ok(hand_out(coppice_heap { raw, scans_stacks: options.flags & COPPICE_SCAN_STACKS != 0 }))
     })
@@ -127,6 +138,13 @@ pub unsafe extern "C" fn coppice_heap_free(heap: *mut coppice_heap) -> coppice_s
         drop((!heap.is_null()).then(|| unsafe { Box::from_raw(heap) }));
         Ok(())
     })
+}
+
+/// Whether `address` lies in a part of the heap that is in use, as each byte of an object does. Static data, stacks and
+/// memory from `malloc` never do. Any thread may ask, even in a callback.
+#[unsafe(no_mangle)]
+pub extern "C" fn coppice_contains(heap: Option<&coppice_heap>, address: *const c_void) -> bool {
+    value(|| Ok(required(heap, "heap")?.raw.contains(address.addr())))
 }
 
 /// Changes the size that the heap tries to stay under. That never makes an allocation fail.

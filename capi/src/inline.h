@@ -1,5 +1,6 @@
 
-/* The inline paths. A JIT can emit the same steps. */
+/* The inline paths. A JIT can emit the same steps. Their slow paths are ordinary C functions, which preserve only the
+ * registers that the platform's calling convention says. */
 
 #if !defined(__GNUC__) && !defined(__clang__)
 #error "coppice.h needs the __atomic built-ins of GCC or Clang"
@@ -95,6 +96,8 @@ static inline bool coppice_has_type(const void *object, const coppice_type *type
 
 static inline bool coppice_private_is_armed(const coppice_mutator *m, const void *slot) {
     uintptr_t address = COPPICE_PRIVATE_CAST(uintptr_t, slot);
+    if (address - *coppice_private_at(m, COPPICE_HEAP_BASE_OFFSET) >= *coppice_private_at(m, COPPICE_HEAP_BYTES_OFFSET))
+        return false;
     uintptr_t word = *coppice_private_at(m, COPPICE_LOG_TABLE_OFFSET) + (address >> COPPICE_LOG_BLOCK_SHIFT) * 8;
     uint64_t bits = __atomic_load_n(COPPICE_PRIVATE_CAST(const uint64_t *, word), __ATOMIC_ACQUIRE);
     return bits >> (address >> COPPICE_LOG_BIT_SHIFT & 63) & 1;
@@ -115,7 +118,8 @@ static inline bool coppice_private_matters(const coppice_mutator *m, uintptr_t w
 }
 
 /** The write barrier alone, for any value. Follow it with a release store or an atomic update, before the next
- * safepoint. */
+ * safepoint. It does nothing for a slot outside the heap, so one store can serve objects and roots alike. Such a slot
+ * keeps nothing alive unless it is a root, or belongs to a container that has begun a change. */
 static inline coppice_status coppice_barrier(coppice_mutator *m, void *slot) {
     if (__builtin_expect(m && !coppice_private_is_armed(m, slot), 1)) return COPPICE_OK;
     return coppice_barrier_slow(m, slot);
@@ -145,7 +149,7 @@ static inline coppice_status coppice_write_word(coppice_mutator *m, void *slot, 
     return status;
 }
 
-/** Stores a pointer, as it is, in an object's slot. */
+/** Stores a pointer, as it is, in an object's slot. In a tagged heap it needs its tag, or COPPICE_PLAIN_POINTERS. */
 static inline coppice_status coppice_write(coppice_mutator *m, void *slot, const void *pointer) {
     return coppice_write_word(m, slot, COPPICE_PRIVATE_CAST(uintptr_t, pointer));
 }

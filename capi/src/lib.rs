@@ -30,6 +30,7 @@ mod roots;
 mod references;
 
 mod tables;
+mod weak_sources;
 
 mod monitors;
 

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
-use coppice_gc::raw::{RawMutator, Stay};
+use coppice_gc::raw::{PushedStack, RawMutator, Stay};
 
 use crate::status::*;
 
@@ -15,6 +15,7 @@ pub struct coppice_mutator {
 pub(crate) enum Frame {
     Entered(*mut coppice_mutator, Stay),
     Blocking(RawMutator),
+    Stack(PushedStack),
     /// The embedder's code has been called, and must not end what was begun before.
     Callback,
 }
@@ -27,6 +28,7 @@ impl Frame {
             Self::Entered(_, stay) => drop(stay),
             // SAFETY: it holds the mutator that began to block.
             Self::Blocking(mut m) => unsafe { m.end_blocking() },
+            Self::Stack(stack) => drop(stack),
             Self::Callback => {}
         }
     }
@@ -67,6 +69,29 @@ pub(crate) fn end_if(expected: impl FnOnce(&Frame) -> bool) -> bool {
     let frame = FRAMES.with_borrow_mut(|frames| frames.pop_if(|frame| expected(frame)));
     // SAFETY: it was the innermost.
     frame.map(|frame| unsafe { frame.end() }).is_some()
+}
+
+pub(crate) fn depth() -> usize {
+    FRAMES.with_borrow(|frames| frames.len())
+}
+
+/// Ends the frames from this `depth` on, if there are any and all are pushed stacks.
+pub(crate) fn pop_stacks_from(depth: usize) -> bool {
+    let are_stacks =
+        |frames: &[Frame]| !frames.is_empty() && frames.iter().all(|it| matches!(it, Frame::Stack(_)));
+    let may = FRAMES.with_borrow(|frames| frames.get(depth.wrapping_sub(1)..).is_some_and(are_stacks));
+    while may && self::depth() >= depth && end_if(|_| true) {}
+    may
+}
+
+/// Ends the stay of `m`, with the stacks that were pushed in it, if it is the innermost.
+pub(crate) fn leave(m: *mut coppice_mutator) -> bool {
+    let last = FRAMES.with_borrow(|frames| {
+        let index = frames.iter().rposition(|it| !matches!(it, Frame::Stack(_)))?;
+        matches!(frames[index], Frame::Entered(entered, _) if entered == m).then_some(index)
+    });
+    while last.is_some_and(|index| depth() > index) && end_if(|_| true) {}
+    last.is_some()
 }
 
 /// Ends all that was begun since the innermost callback.

@@ -8,7 +8,7 @@ use coppice_gc::raw::{ObjectRef, RawMutator};
 use crate::args::*;
 use crate::nesting::*;
 use crate::status::*;
-use crate::types::{coppice_type, descriptor_of};
+use crate::types::{coppice_type, coppice_type_of, descriptor_of};
 
 /// The kinds of object that never move. They are born old, and stores to their slots still need the barrier.
 #[repr(u32)]
@@ -87,6 +87,28 @@ pub unsafe extern "C" fn coppice_realloc_fixed(
         let has_elements = || array.type_descriptor().size_for(0) != array.type_descriptor().size_for(1);
         demand(m.is_fixed(array) && has_elements(), "`array` is not a fixed array")?;
         Ok(address(Some(m.realloc_fixed(array, length)?)))
+    })
+}
+
+/// Returns a copy of any array with another length. New elements are zero. A fixed array is treated as by
+/// `coppice_realloc_fixed`. Any other stays as it is until it is unreachable, and if it could not move, nor can the copy.
+/// A container cannot be copied. A safepoint.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn coppice_resize(
+    m: *mut coppice_mutator,
+    array: *mut c_void,
+    length: usize,
+) -> *mut c_void {
+    // SAFETY: the header's contract.
+    value(|| unsafe {
+        let mut m = mutator(m)?;
+        let object = valid_object(&m, array, "array")?;
+        let is_array = coppice_type_of(array).as_ref().is_some_and(|it| it.element_size != 0);
+        demand(
+            is_array && !object.type_descriptor().is_container(),
+            "`array` is no array, or is a container",
+        )?;
+        Ok(address(Some(m.resize(object, length)?)))
     })
 }
 

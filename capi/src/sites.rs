@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::io::Write;
 
 use coppice_gc::Site;
+use coppice_gc::raw::RawMutator;
 
 use crate::args::*;
 use crate::heap::{coppice_heap, usable};
@@ -85,14 +86,49 @@ pub unsafe extern "C" fn coppice_with_stack(
 ) -> coppice_status {
     // SAFETY: the header's contract.
     status(|| unsafe {
-        let (stack, body, checker) = (required(stack, "stack")?, required(body, "body")?, mutator(m)?);
-        let list_frames = |sites: &mut Vec<Site>| {
-            let mut frames = [std::ptr::null(); MAX_FRAMES];
-            let count = forbidding("while listing frames", || stack(frames.as_mut_ptr(), MAX_FRAMES, data));
-            sites.extend(frames.iter().take(count).filter_map(|frame| frame.as_ref()?.0.get(&checker).ok()));
-        };
-        mutator(m)?.with_stack(list_frames, |_| call_back(|| body(m, data)));
+        let (stack, body) = (frame_lister(mutator(m)?, stack, data)?, required(body, "body")?);
+        mutator(m)?.with_stack(stack, |_| call_back(|| body(m, data)));
         Ok(())
+    })
+}
+
+/// The same with no callback around your interpreter, so that `longjmp` and exceptions can cross it. It lasts until
+/// `coppice_pop_stack` gets the result, which is not zero, or until the thread leaves the heap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn coppice_push_stack(
+    m: *mut coppice_mutator,
+    stack: coppice_stack_fn,
+    data: *mut c_void,
+) -> usize {
+    // SAFETY: the header's contract, and frames end in reverse order.
+    value(|| unsafe {
+        begin(Frame::Stack(mutator(m)?.push_stack(frame_lister(mutator(m)?, stack, data)?)));
+        Ok(depth())
+    })
+}
+
+/// Undoes the `coppice_push_stack` that gave `pushed`, and any later ones, such as those that a `longjmp` has skipped.
+#[unsafe(no_mangle)]
+pub extern "C" fn coppice_pop_stack(m: *mut coppice_mutator, pushed: usize) -> coppice_status {
+    status(|| {
+        mutator(m)?;
+        demand(pop_stacks_from(pushed), "`pushed` has been popped, or is from outside this callback or stay")
+    })
+}
+
+/// # Safety
+/// The result is called only while `m` is the thread's mutator, and `stack` is as the header describes.
+unsafe fn frame_lister(
+    m: RawMutator,
+    stack: coppice_stack_fn,
+    data: *mut c_void,
+) -> Result<impl Fn(&mut Vec<Site>)> {
+    let stack = required(stack, "stack")?;
+    // SAFETY: the caller's promise.
+    Ok(move |sites: &mut Vec<Site>| unsafe {
+        let mut frames = [std::ptr::null(); MAX_FRAMES];
+        let count = forbidding("while listing frames", || stack(frames.as_mut_ptr(), MAX_FRAMES, data));
+        sites.extend(frames.iter().take(count).filter_map(|frame| frame.as_ref()?.0.get(&m).ok()));
     })
 }
 

@@ -58,8 +58,9 @@ pub extern "C" fn coppice_enter(heap: Option<&coppice_heap>) -> *mut coppice_mut
 pub extern "C" fn coppice_leave(m: *mut coppice_mutator) -> coppice_status {
     status(|| {
         mutator(m)?;
-        let left = end_if(|frame| matches!(frame, Frame::Entered(entered, _) if *entered == m));
-        left.then_some(()).ok_or_else(|| COPPICE_BAD_STATE.because("a callback cannot leave for its caller"))
+        leave(m)
+            .then_some(())
+            .ok_or_else(|| COPPICE_BAD_STATE.because("a callback cannot leave for its caller"))
     })
 }
 

@@ -21,6 +21,10 @@ pub const COPPICE_CONSERVATIVE_TYPE: u64 = 1;
 /// still runs after a finalizer, so one that frees the table makes that a change too, and leaves nothing to report.
 pub const COPPICE_CONTAINER_TYPE: u64 = 4;
 
+/// A type flag: each object starts at a multiple of 16 bytes, as a struct with a `long double` or a vector needs. Others
+/// start at a multiple of 8. These objects never move, as with `COPPICE_UNMOVABLE`.
+pub const COPPICE_ALIGNED_TYPE: u64 = 8;
+
 /// The first member of a record's struct. It belongs to the collector.
 #[repr(C)]
 pub struct coppice_header {
@@ -43,7 +47,8 @@ pub struct coppice_tracer {
 /// Reports the slots of an object, or of a root source, each once. It must not use the heap.
 ///
 /// It runs on any thread. For an object, mutators may be running too, so what it reads to find the slots must not
-/// change once the object has passed a safepoint, unless its type is a `COPPICE_CONTAINER_TYPE`.
+/// change once the object has passed a safepoint, unless its type is a `COPPICE_CONTAINER_TYPE`. Only such a type may
+/// report slots that lie outside the object, such as in memory from `malloc`.
 pub type coppice_trace_fn = Option<unsafe extern "C" fn(traced: *mut c_void, tracer: *mut coppice_tracer)>;
 
 /// Describes a type to `coppice_define`. Zero is the default of each member but the first two.
@@ -176,8 +181,8 @@ unsafe fn describe(spec: &coppice_type_spec) -> Result<TypeDescriptor> {
     };
     let header = if spec.element_size == 0 { RECORD } else { ARRAY };
     const KINDS: u64 = COPPICE_CONSERVATIVE_TYPE | COPPICE_CONTAINER_TYPE;
-    demand(spec.flags & !KINDS == 0, "`flags` has a bit that is not a type flag")?;
-    demand(spec.flags != KINDS, "a type cannot be both conservative and a container")?;
+    demand(spec.flags & !(KINDS | COPPICE_ALIGNED_TYPE) == 0, "`flags` has a bit that is not a type flag")?;
+    demand(spec.flags & KINDS != KINDS, "a type cannot be both conservative and a container")?;
     demand(
         spec.size >= header && spec.size.is_multiple_of(OBJECT_ALIGNMENT),
         "`size` must be a multiple of 8 that covers the header",
@@ -211,7 +216,10 @@ unsafe fn describe(spec: &coppice_type_spec) -> Result<TypeDescriptor> {
     if spec.finalizer.is_some() {
         descriptor = descriptor.with_finalizer(finalize_object);
     }
-    Ok(match spec.flags {
+    if spec.flags & COPPICE_ALIGNED_TYPE != 0 {
+        descriptor = descriptor.aligned();
+    }
+    Ok(match spec.flags & KINDS {
         COPPICE_CONSERVATIVE_TYPE => descriptor.conservative(),
         COPPICE_CONTAINER_TYPE => descriptor.container(),
         _ => descriptor,
@@ -283,7 +291,8 @@ pub unsafe extern "C" fn coppice_type_of(object: *const c_void) -> *const coppic
     })
 }
 
-/// Reports one slot from a `coppice_trace_fn`. The collector may rewrite it.
+/// Reports one slot from a `coppice_trace_fn`. The collector may read and rewrite it after the callback has returned, so
+/// it cannot be a temporary. It holds the start of an object, and no pointer into one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn coppice_visit(tracer: *mut coppice_tracer, slot: *mut c_void) -> coppice_status {
     // SAFETY: the header's contract.
@@ -291,5 +300,21 @@ pub unsafe extern "C" fn coppice_visit(tracer: *mut coppice_tracer, slot: *mut c
         demand(!slot.is_null() && slot.cast::<usize>().is_aligned(), "`slot` is null or misaligned")?;
         required(tracer.cast::<Tracer<'_>>().as_mut(), "tracer")?.visit(Slot::from_ptr(slot.cast()));
         Ok(())
+    })
+}
+
+/// From a root source's callback: keeps the object that `pointer` lies in alive and in place, if it lies in one. So an
+/// interior pointer needs no update. For a derived pointer that may lie outside its object, or a compressed reference,
+/// pass the base. It fails in the callback of an object or of a parted source.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn coppice_visit_interior(
+    tracer: *mut coppice_tracer,
+    pointer: *const c_void,
+) -> coppice_status {
+    status(|| {
+        // SAFETY: the header's contract.
+        let tracer = required(unsafe { tracer.cast::<Tracer<'_>>().as_mut() }, "tracer")?;
+        let refusal = || COPPICE_BAD_STATE.because("only a root source can report an interior pointer");
+        tracer.visit_interior(pointer.addr()).then_some(()).ok_or_else(refusal)
     })
 }

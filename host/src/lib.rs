@@ -41,7 +41,7 @@ pub mod stats;
 mod sync;
 #[path = "../../src/threads/mod.rs"]
 mod threads;
-#[path = "../../src/inspect/verify.rs"]
+#[path = "../../src/inspect/verify/mod.rs"]
 mod verify;
 
 mod heap;

@@ -7,11 +7,11 @@
 use crate::config::Settings;
 use crate::harness::Witness;
 use crate::object::{Address, ObjectRef, Slot, Span, Tagging, WORD};
-use crate::os::{HUGE_PAGE, Pages};
+use crate::os::{GRANULE, Pages};
 use crate::space::{Space, State};
 use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
-pub(crate) const REGION: usize = HUGE_PAGE;
+pub(crate) const REGION: usize = GRANULE;
 
 const _: () = assert!(size_of::<(AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize)>() == 5 * WORD);
 

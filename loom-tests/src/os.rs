@@ -7,7 +7,7 @@ use crate::harness::Witness;
 use crate::sync::{Arc, Weak};
 
 /// Also the size of a small page, and of a model's regions.
-pub(crate) const HUGE_PAGE: usize = 512;
+pub(crate) const GRANULE: usize = 512;
 
 pub(crate) fn prefetch(_: usize) {}
 
@@ -32,17 +32,37 @@ impl Pages {
     }
 
     pub fn contents(&self, address: usize) -> &Witness {
-        &self.contents[(address - self.range.start) / HUGE_PAGE]
+        &self.contents[(address - self.range.start) / GRANULE]
     }
 }
 
-pub(crate) struct Mapping(Arc<Pages>);
+pub(crate) fn huge_page_size() -> Option<usize> {
+    None
+}
+
+pub(crate) fn address_space_limit() -> usize {
+    usize::MAX
+}
+
+pub(crate) struct Mapping(Reservation);
 
 impl Mapping {
-    pub fn reserve(len: usize, align: usize) -> std::io::Result<Self> {
+    pub fn new(len: usize) -> std::io::Result<Self> {
+        Reservation::new(len, GRANULE).map(Self)
+    }
+
+    pub fn base(&self) -> usize {
+        self.0.base()
+    }
+}
+
+pub(crate) struct Reservation(Arc<Pages>);
+
+impl Reservation {
+    pub fn new(len: usize, align: usize) -> std::io::Result<Self> {
         let mut memory = vec![0; len + align];
         let base = memory.as_mut_ptr().expose_provenance().next_multiple_of(align);
-        let contents = (0..len.div_ceil(HUGE_PAGE)).map(|_| Witness::default()).collect();
+        let contents = (0..len.div_ceil(GRANULE)).map(|_| Witness::default()).collect();
         let pages = Arc::new(Pages { range: base..base + len, contents, _memory: memory });
         MAPPED.with_borrow_mut(|mapped| {
             mapped.retain(|pages| pages.strong_count() != 0);
@@ -51,24 +71,24 @@ impl Mapping {
         Ok(Self(pages))
     }
 
-    pub fn reserve_growable(len: usize, align: usize) -> std::io::Result<Self> {
-        Self::reserve(len, align)
-    }
-
-    pub fn grow_to(&self, _: usize) -> std::io::Result<()> {
+    pub fn open(&self, _: Range<usize>) -> std::io::Result<()> {
         Ok(())
     }
+
+    pub unsafe fn close(&self, _: Range<usize>) {}
+
+    pub fn reuse(&self, _: Range<usize>) {}
 
     pub fn base(&self) -> usize {
         self.0.range.start
     }
 
-    pub fn prefer_huge_pages(&self, _: usize) {}
+    pub fn advise_huge_pages(&self, _: Range<usize>, _: bool) {}
 
     pub unsafe fn touch(&self, _: Range<usize>) {}
 
     pub unsafe fn release(&self, range: Range<usize>) {
-        let whole = range.start.next_multiple_of(HUGE_PAGE)..range.end / HUGE_PAGE * HUGE_PAGE;
-        whole.step_by(HUGE_PAGE).for_each(|page| self.0.contents(page).bump());
+        let whole = range.start.next_multiple_of(GRANULE)..range.end / GRANULE * GRANULE;
+        whole.step_by(GRANULE).for_each(|page| self.0.contents(page).bump());
     }
 }

@@ -3,6 +3,7 @@
 use std::error::Error;
 
 use plotters::coord::Shift;
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
@@ -12,10 +13,12 @@ use crate::survival::Rates;
 
 pub type Drawn<T> = Result<T, Box<dyn Error>>;
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
-type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+type Chart<'a, 'b, Y> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, Y>>;
 
 const WIDTH: u32 = 960;
 const HEIGHT: u32 = 250;
+/// Shorter pauses lie on the axis.
+const SHORTEST_MILLIS: f64 = 0.01;
 const FONT: (&str, u32) = ("sans-serif", 15);
 
 // Told apart with the common kinds of colour blindness too.
@@ -53,7 +56,7 @@ fn seconds(micros: u64) -> f64 {
 }
 
 fn millis(micros: u64) -> f64 {
-    micros as f64 / 1e3
+    (micros as f64 / 1e3).max(SHORTEST_MILLIS)
 }
 
 fn svg(width: u32, draw: impl FnOnce(&Area<'_>) -> Drawn<()>) -> Drawn<String> {
@@ -65,17 +68,17 @@ fn svg(width: u32, draw: impl FnOnce(&Area<'_>) -> Drawn<()>) -> Drawn<String> {
     Ok(text)
 }
 
-/// Axes for the whole run, up to the highest of `values`.
-fn timeline<'a, 'b>(
+/// Axes for the whole run.
+fn timeline<'a, 'b, Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>>(
     area: &'a Area<'b>,
     pauses: &[Pause],
     unit: &str,
-    values: impl Iterator<Item = f64>,
-) -> Drawn<Chart<'a, 'b>> {
+    values: Y,
+) -> Drawn<Chart<'a, 'b, Y::CoordDescType>> {
     let end = pauses.iter().map(|pause| seconds(pause.at_us)).fold(1e-3, f64::max);
     let mut chart = (ChartBuilder::on(area).margin(8).x_label_area_size(40).y_label_area_size(60))
-        .build_cartesian_2d(0.0..end * 1.005, 0.0..values.fold(1e-3, f64::max) * 1.05)?;
-    (chart.configure_mesh().max_light_lines(0).bold_line_style(BLACK.mix(0.08)).y_labels(6))
+        .build_cartesian_2d(0.0..end * 1.005, values)?;
+    (chart.configure_mesh().max_light_lines(0).bold_line_style(BLACK.mix(0.08)).y_labels(8))
         .label_style(FONT)
         .x_desc("seconds")
         .y_desc(unit)
@@ -94,7 +97,7 @@ pub fn spaces(pauses: &[Pause]) -> Drawn<String> {
         let shown = thinned(&Vec::from_iter(pauses), |pause| pause.used_before);
         let highest =
             pauses.iter().map(|p| mib(p.used_before.max(p.committed).max(p.target).max(p.live) as f64));
-        let mut chart = timeline(area, pauses, "MiB", highest)?;
+        let mut chart = timeline(area, pauses, "MiB", 0.0..highest.fold(1e-3, f64::max) * 1.05)?;
         let (layers, lines) = SPACES_LEGEND.split_at(3);
         // Each layer is drawn from zero, and the next covers its lower part.
         for (layer, (_, colour)) in layers.iter().enumerate() {
@@ -117,7 +120,9 @@ pub fn spaces(pauses: &[Pause]) -> Drawn<String> {
 pub fn pauses(pauses: &[Pause]) -> Drawn<String> {
     svg(WIDTH, |area| {
         let highest = pauses.iter().map(|pause| millis(pause.pause_us.max(pause.pause_target_us)));
-        let mut chart = timeline(area, pauses, "ms", highest)?;
+        // On a linear axis, one full collection would flatten all the rest.
+        let mut chart =
+            timeline(area, pauses, "ms", (SHORTEST_MILLIS..highest.fold(1.0, f64::max) * 1.5).log_scale())?;
         let [kinds @ .., (_, target_colour)] = PAUSES_LEGEND;
         let series = |pause: &Pause| KINDS.iter().position(|&kind| kind == pause.kind).unwrap_or(KINDS.len());
         for (index, (_, colour)) in kinds.iter().enumerate() {

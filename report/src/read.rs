@@ -39,7 +39,7 @@ pub struct Pause {
     pub compact_groups: Vec<Group>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 pub struct Spaces {
     pub nursery: u64,
     pub old: u64,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::read::Pause;
+use crate::read::{Pause, Spaces};
 
 /// In bytes.
 #[derive(Clone, Copy, Default)]
@@ -32,8 +32,8 @@ fn add(rates: &mut Rates, index: usize, collected: u64, survived: u64) {
 /// Of the pauses that copied the nursery. What one flips at some age is what the next collects at the next age.
 pub fn by_age(pauses: &[Pause]) -> Rates {
     let mut rates = Rates::new();
-    // The size of the survivor space and its bytes by age. Unknown after a missing line.
-    let mut left: Option<(u64, &[u64])> = Some((0, &[]));
+    // What the last scavenge left: its spaces, the allocation clock, and the bytes by age. Unknown after a missing line.
+    let mut left: Option<(Spaces, u64, &[u64])> = Some((Spaces::default(), 0, &[]));
     let mut next_id = 0;
     for pause in pauses {
         if std::mem::replace(&mut next_id, pause.id.wrapping_add(1)) != pause.id {
@@ -41,8 +41,11 @@ pub fn by_age(pauses: &[Pause]) -> Rates {
         }
         let (kind, scavenger) = (pause.kind.as_str(), &pause.scavenger);
         let copied = matches!(kind, "scavenge" | "partial") && scavenger.promoted_in_place_bytes == 0;
-        if let Some((survivor_space, flipped)) = left.filter(|_| copied) {
-            let new = pause.spaces_before.nursery.saturating_sub(survivor_space);
+        if let Some((spaces, clock, flipped)) = left.filter(|_| copied) {
+            // Spaces are whole regions, and the clock also counts what was not born in the nursery. Each is a bound.
+            let large = pause.spaces_before.large.saturating_sub(spaces.large);
+            let regions = pause.spaces_before.nursery.saturating_sub(spaces.nursery);
+            let new = pause.allocated.saturating_sub(clock).saturating_sub(large).min(regions);
             let collected = std::iter::once(&new).chain(flipped);
             let survived = scavenger.flip_bytes_by_age.iter().zip(&scavenger.tenure_bytes_by_age);
             for (age, (&collected, (&flipped, &tenured))) in collected.zip(survived).enumerate() {
@@ -50,7 +53,7 @@ pub fn by_age(pauses: &[Pause]) -> Rates {
             }
         }
         if matches!(kind, "scavenge" | "partial" | "full") {
-            left = Some((pause.spaces_after.nursery, &scavenger.flip_bytes_by_age));
+            left = Some((pause.spaces_after, pause.allocated, &scavenger.flip_bytes_by_age));
         }
     }
     rates

@@ -161,6 +161,27 @@ fn the_page_shows_a_planted_survival() {
 }
 
 #[test]
+fn survival_is_of_the_bytes_allocated_and_not_of_whole_regions() {
+    let text = record(Config::default().nursery(8 << 20).region_size(256 << 10), |m| {
+        // A little over four regions, of which a quarter survives.
+        let arrays = (0..1028).map(|_| Ok(m.root(m.alloc_array::<u8>(1024 - 16)?)));
+        let mut arrays = arrays.collect::<Result<Vec<_>, AllocError>>()?;
+        arrays.truncate(257);
+        m.collect(Scavenge);
+        Ok(())
+    });
+    let page = plot(text).page;
+    assert!(page.contains("25% of 1 MiB"), "{page}");
+}
+
+#[test]
+fn one_long_pause_does_not_flatten_the_others() {
+    let page = plot(edited("/pause_us", &json!(2_000_000))).page;
+    let labels = Vec::from_iter(page.lines().map(str::trim));
+    assert!(["0.1", "1.0", "10.0", "100.0", "1000.0"].iter().all(|decade| labels.contains(decade)), "{page}");
+}
+
+#[test]
 fn a_long_run_makes_a_small_page() {
     let page = plot(VERSION_1.repeat(2000)).page;
     assert!((10_000..1_000_000).contains(&page.len()), "{}", page.len());

@@ -76,4 +76,6 @@ pub(crate) use roots::{
 };
 pub use roots::{PartedRootSource, RootKind, RootSource};
 pub(crate) use trace::CyclePhase;
+pub(crate) use trace::points_to_young;
 pub(crate) use weak::{MonitorEntry, MonitorState, WatchKind, WeakSet};
+pub use weak::{Survivor, WeakSource};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
-use super::table::{PREFIX, ROWS, Setting};
+use super::table::{OTHER_NAMES, PREFIX, ROWS, Setting};
+use super::text::{is_default, switch};
 use super::{Config, ConfigError};
 
 /// Where a value came from.
@@ -38,9 +39,14 @@ impl<'a> Input<'a> {
                 continue;
             }
             if let Some(row) = ROWS.iter().find(|row| name == row.name) {
+                if row.is_path() && value.to_str().and_then(|text| switch(text.trim())) == Some(true) {
+                    input
+                        .warnings
+                        .push(format!("{} takes a path, so it writes a file named {value:?}", row.name));
+                }
                 input.env.insert(row.name, value);
             } else {
-                input.warnings.push(format!("{name:?} is not a setting; did you mean {}?", nearest(&name)));
+                input.warnings.push(format!("{name:?} is not a setting; {}", advice(&name, str::to_owned)));
             }
         }
         input
@@ -56,7 +62,12 @@ impl<'a> Input<'a> {
         } else {
             return Ok(None);
         };
-        let Some(value) = text.map(str::trim).and_then(setting.parse) else {
+        let (text, row) = (text.map(str::trim), &setting.row);
+        let is_off = |text| row.is_optional() && switch(text) == Some(false);
+        if text.is_some_and(|text| is_off(text) || (!row.is_path() && is_default(text))) {
+            return Ok(None);
+        }
+        let Some(value) = text.and_then(setting.parse) else {
             let message = format!("{shown} is not allowed: expected {}", setting.row.allowed);
             return Err(ConfigError::new(variable, message));
         };
@@ -71,19 +82,29 @@ impl<'a> Input<'a> {
 /// The variable that goes with a builder method.
 pub(super) fn variable_of(method: &str) -> Result<&'static str, ConfigError> {
     let wanted = format!("{PREFIX}{}", method.to_ascii_uppercase());
-    let variable = nearest(wanted.as_ref());
-    if variable == wanted {
-        return Ok(variable);
+    if let Some(row) = ROWS.iter().find(|row| row.name == wanted) {
+        return Ok(row.name);
     }
-    let meant = variable[PREFIX.len()..].to_ascii_lowercase();
-    Err(ConfigError::new(variable, format!("{method:?} is not a setting; did you mean {meant}?")))
+    let advice = advice(wanted.as_ref(), |variable| variable[PREFIX.len()..].to_ascii_lowercase());
+    Err(ConfigError::new(nearest(wanted.as_ref()).0, format!("{method:?} is not a setting; {advice}")))
 }
 
-fn nearest(name: &OsStr) -> &'static str {
-    let name = name.to_string_lossy().to_ascii_uppercase();
+/// A wrong guess is worse than none, so a name that is like no setting gets the whole list.
+fn advice(name: &OsStr, spell: fn(&str) -> String) -> String {
+    const ALIKE: f64 = 0.65;
+    match nearest(name) {
+        (variable, ALIKE..) => format!("did you mean {}?", spell(variable)),
+        _ => format!("those are {}", Vec::from_iter(ROWS.iter().map(|row| spell(row.name))).join(", ")),
+    }
+}
+
+/// The variable whose name, or one of whose other names, is most like this one, and how alike they are, up to 1.
+fn nearest(name: &OsStr) -> (&'static str, f64) {
     // Without the shared prefix, which would make every name look close.
-    let score =
-        |real: &str| strsim::normalized_damerau_levenshtein(&name[PREFIX.len()..], &real[PREFIX.len()..]);
-    let names = ROWS.iter().map(|row| row.name);
-    names.max_by(|a, b| score(a).total_cmp(&score(b))).expect("the table has rows")
+    let name = name.to_string_lossy()[PREFIX.len()..].to_ascii_uppercase().replace('-', "_");
+    let own = ROWS.iter().map(|row| (row.name, &row.name[PREFIX.len()..]));
+    let others = OTHER_NAMES.iter().flat_map(|(row, names)| names.iter().map(|&other| (row.name, other)));
+    let scores =
+        others.chain(own).map(|(variable, it)| (variable, strsim::normalized_damerau_levenshtein(&name, it)));
+    scores.max_by(|a, b| a.1.total_cmp(&b.1)).expect("the table has rows")
 }

@@ -13,7 +13,7 @@ mod text;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
 use std::time::Duration;
 
 pub use error::ConfigError;
@@ -119,13 +119,13 @@ impl Config {
     /// `%p` in the path stands for the process's id. If several heaps of one process are given `gc.jsonl`, the
     /// second writes `gc.2.jsonl`, and so on.
     pub fn stats(self, path: impl AsRef<Path>) -> Self {
-        self.set(&table::STATS, path.as_ref().display())
+        self.set_path(&table::STATS, path.as_ref())
     }
 
     /// Samples allocations, and writes a pprof profile to the file at `path` when the heap is dropped. The path
     /// is treated as in [`stats`](Self::stats). Needs the `diagnostics` feature.
     pub fn profile(self, path: impl AsRef<Path>) -> Self {
-        self.set(&table::PROFILE, path.as_ref().display())
+        self.set_path(&table::PROFILE, path.as_ref())
     }
 
     /// Samples an allocation once in `bytes` on average, from 1 KiB to 1 GiB. By default nothing is sampled,
@@ -169,7 +169,7 @@ impl Config {
     ///
     /// `%p` in the path stands for the process's id.
     pub fn snapshot_on_oom(self, path: impl AsRef<Path>) -> Self {
-        self.set(&table::SNAPSHOT_ON_OOM, path.as_ref().display())
+        self.set_path(&table::SNAPSHOT_ON_OOM, path.as_ref())
     }
 
     /// Keeps finalizers and drops in a queue until [`Mutator::run_finalizers`](crate::Mutator::run_finalizers)
@@ -204,14 +204,18 @@ impl Config {
         self
     }
 
+    /// A program that passes a path means a file, even one named `off`.
+    fn set_path<T>(self, setting: &Setting<T>, path: &Path) -> Self {
+        let is_word = path.to_str().is_some_and(|text| text::switch(text.trim()) == Some(false));
+        self.set(setting, format_args!("{}{}", if is_word { "./" } else { "" }, path.display()))
+    }
+
     /// Resolves against this process's environment and this machine.
     pub(crate) fn resolve(&self) -> Result<Settings, ConfigError> {
-        static CORES: OnceLock<usize> = OnceLock::new();
         static WARNED: Once = Once::new();
 
-        let cores = *CORES.get_or_init(num_cpus::get);
         let (settings, warnings) =
-            resolve::resolve(self, std::env::vars_os(), crate::os::memory_limit, cores);
+            resolve::resolve(self, std::env::vars_os(), crate::os::memory_limit, crate::os::cores());
         if !warnings.is_empty() {
             WARNED.call_once(|| {
                 for warning in warnings {

@@ -13,7 +13,7 @@ pub(super) const MIN_REGION: usize = 32 * K;
 const MAX_REGION: usize = 32 * M;
 const HEAP_CEILING: usize = 4 * T;
 const SWITCH: &str = "on or off";
-const PATH: &str = "a path in UTF-8";
+const PATH: &str = "a path in UTF-8, or off";
 
 /// What users are told about a setting.
 #[cfg_attr(not(test), expect(dead_code, reason = "only the test that renders the manual reads every column"))]
@@ -23,6 +23,68 @@ pub(super) struct Row {
     pub allowed: &'static str,
     pub meaning: &'static str,
 }
+
+impl Row {
+    pub fn is_path(&self) -> bool {
+        self.allowed == PATH
+    }
+
+    /// Whether it has no value by default, so that turning it off is to leave it unset.
+    pub fn is_optional(&self) -> bool {
+        self.is_path() || [SAMPLE_INTERVAL.row.name, SOFT_MAX_HEAP.row.name].contains(&self.name)
+    }
+}
+
+/// What other collectors call the settings, and what people guess, without the prefix.
+pub(super) const OTHER_NAMES: &[(&Row, &[&str])] = &[
+    (
+        &MAX_HEAP.row,
+        &[
+            "HEAP",
+            "HEAP_SIZE",
+            "MAX_HEAP_SIZE",
+            "HEAP_LIMIT",
+            "HEAP_MAX",
+            "LIMIT",
+            "MEMORY",
+            "MAX_MEMORY",
+            "MEMORY_LIMIT",
+            "XMX",
+        ],
+    ),
+    (&SOFT_MAX_HEAP.row, &["SOFT_LIMIT", "SOFT_MAX", "SOFT_HEAP_LIMIT", "TARGET_HEAP"]),
+    (
+        &NURSERY.row,
+        &["NURSERY_SIZE", "YOUNG", "YOUNG_SIZE", "NEW_SIZE", "EDEN", "EDEN_SIZE", "GEN0_SIZE", "XMN"],
+    ),
+    (&TENURE_AGE.row, &["TENURE", "TENURING_THRESHOLD", "MAX_AGE", "AGE"]),
+    (
+        &THREADS.row,
+        &[
+            "WORKERS",
+            "NUM_WORKERS",
+            "GC_THREADS",
+            "NUM_THREADS",
+            "MARKERS",
+            "PARALLEL",
+            "CORES",
+            "CPUS",
+            "JOBS",
+        ],
+    ),
+    (&PAUSE_TARGET.row, &["PAUSE", "MAX_PAUSE", "PAUSE_TIME", "MAX_PAUSE_MILLIS", "LATENCY"]),
+    (&REGION_SIZE.row, &["REGION", "BLOCK_SIZE"]),
+    (&TLH_SIZE.row, &["TLH", "TLAB", "TLAB_SIZE"]),
+    (&HUGE_PAGES.row, &["THP", "LARGE_PAGES"]),
+    (&LOG.row, &["VERBOSE", "DEBUG", "TRACE", "LOGGING", "LOG_LEVEL", "PRINT_STATS"]),
+    (&STATS.row, &["STATISTICS", "STATS_FILE", "LOG_FILE"]),
+    (&PROFILE.row, &["PPROF", "PROFILING"]),
+    (&SAMPLE_INTERVAL.row, &["SAMPLE", "SAMPLING", "SAMPLE_RATE"]),
+    (&VERIFY.row, &["CHECK", "SANITY", "VALIDATE"]),
+    (&STRESS.row, &["TORTURE", "ZEAL", "STRESS_FACTOR"]),
+    (&CONCURRENT.row, &["BACKGROUND", "INCREMENTAL"]),
+    (&SNAPSHOT_ON_OOM.row, &["SNAPSHOT", "HEAP_DUMP", "DUMP_ON_OOM"]),
+];
 
 pub(super) struct Setting<V> {
     pub row: Row,
@@ -56,7 +118,7 @@ settings! {
     }
     SOFT_MAX_HEAP: usize {
         default: "the heap limit",
-        allowed: "a size from 4M to the heap limit",
+        allowed: "a size from 4M to the heap limit, or off",
         meaning: "Size the heap tries to stay under by collecting sooner. It grows past this rather than \
                   fail. `Heap::set_soft_max_heap` changes it while running.",
         parse: |text| size(text, MIN_HEAP..=HEAP_CEILING),
@@ -131,7 +193,7 @@ settings! {
     }
     SAMPLE_INTERVAL: usize {
         default: "off, or the TLH size with a profile",
-        allowed: "a size from 1K to 1G",
+        allowed: "a size from 1K to 1G, or off",
         meaning: "Samples an allocation once in this many bytes, on average.",
         parse: |text| size(text, K..=G),
     }

@@ -247,6 +247,45 @@ fn pretouch_must_fit_in_memory() {
 }
 
 #[test]
+fn a_name_that_is_like_none_gets_the_list_and_no_guess() {
+    for typed in ["HOME", "MIN_HEAP_FREE_RATIO", "X", ""] {
+        let warnings = run(&Config::default(), &[(typed, "1")]).1;
+        assert!(warnings[0].contains("those are COPPICE_MAX_HEAP, COPPICE_SOFT_MAX_HEAP, "), "{warnings:?}");
+    }
+}
+
+#[test]
+#[cfg(feature = "diagnostics")]
+fn off_turns_a_file_or_sampling_off() {
+    let config = Config::default()
+        .stats("a")
+        .profile("b")
+        .snapshot_on_oom("c")
+        .sample_interval(4 * K)
+        .soft_max_heap(G);
+    for word in ["off", "no", " False ", "0", "none", "DISABLED"] {
+        let names = ["STATS", "PROFILE", "SNAPSHOT_ON_OOM", "SAMPLE_INTERVAL", "SOFT_MAX_HEAP"];
+        let (settings, warnings) = run(&config, &names.map(|name| (name, word)));
+        let it = settings.unwrap();
+        assert_eq!([it.stats, it.profile, it.snapshot_on_oom], [None, None, None]);
+        assert_eq!((it.sample_interval, it.soft_max_heap, warnings), (None, it.max_heap, Vec::new()));
+    }
+    assert_eq!(run(&Config::default().setting("stats", "off").unwrap(), &[]).0.unwrap().stats, None);
+    assert_eq!(run(&Config::default().stats("off"), &[]).0.unwrap().stats, Some("./off".into()));
+    let (settings, warnings) = run(&Config::default(), &[("STATS", "on")]);
+    assert_eq!(settings.unwrap().stats, Some("on".into()));
+    assert_eq!(warnings, [r#"COPPICE_STATS takes a path, so it writes a file named "on""#]);
+}
+
+#[test]
+fn a_variable_can_ask_for_the_default() {
+    let config = Config::default().nursery(8 * M).tenure_age(3).max_heap(G);
+    let typed = [("NURSERY", "adapts"), ("TENURE_AGE", "Auto"), ("MAX_HEAP", "default")];
+    let settings = run(&config, &typed).0.unwrap();
+    assert_eq!((settings.nursery, settings.tenure_age, settings.max_heap), (None, None, 8 * G));
+}
+
+#[test]
 fn unknown_names_warn_with_the_nearest_real_one() {
     for (typed, real) in [
         ("MAXHEAP", "MAX_HEAP"),
@@ -255,6 +294,13 @@ fn unknown_names_warn_with_the_nearest_real_one() {
         ("GC_THREADS", "THREADS"),
         ("NURSERY_SIZE", "NURSERY"),
         ("PAUSE", "PAUSE_TARGET"),
+        ("WORKERS", "THREADS"),
+        ("WORKER", "THREADS"),
+        ("HEAP_SIZE", "MAX_HEAP"),
+        ("HEAPSIZE", "MAX_HEAP"),
+        ("TLAB_SIZE", "TLH_SIZE"),
+        ("VERBOSE", "LOG"),
+        ("STERSS", "STRESS"),
     ] {
         let (settings, warnings) = run(&Config::default(), &[(typed, "64M")]);
         assert_eq!(settings.unwrap().max_heap, 8 * G);

@@ -41,10 +41,15 @@ pub(super) fn number<N: FromStr + PartialOrd>(text: &str, allowed: RangeInclusiv
 
 pub(super) fn switch(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
-        "on" | "true" | "yes" | "1" => Some(true),
-        "off" | "false" | "no" | "0" => Some(false),
+        "on" | "true" | "yes" | "y" | "enabled" | "1" => Some(true),
+        "off" | "false" | "no" | "n" | "disabled" | "none" | "0" => Some(false),
         _ => None,
     }
+}
+
+/// Whether it asks for whatever the default is.
+pub(super) fn is_default(text: &str) -> bool {
+    ["default", "auto", "adapts", "adaptive"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 /// The replacement character is what the builder makes of a path that is not UTF-8.

@@ -127,6 +127,8 @@ pub struct TypeDescriptor {
     pub(crate) special: Special,
     /// `drop` is short, and runs no code of the embedder's.
     pub(crate) only_frees: bool,
+    /// Its objects start at a multiple of 16, and so cannot move.
+    pub(crate) is_aligned: bool,
     pub(crate) fields: SlotMap,
     pub(crate) elements: SlotMap,
     pub(crate) drop: Option<DropFn>,
@@ -170,6 +172,7 @@ impl TypeDescriptor {
             slot_array: false,
             special,
             only_frees: false,
+            is_aligned: false,
             fields,
             elements,
             drop,
@@ -270,6 +273,18 @@ impl TypeDescriptor {
         self.fields.far.clear();
         self.elements.far.clear();
         self.summarized()
+    }
+
+    /// Has each object start at a multiple of 16 bytes, where others start at one of 8. Such objects never move, as if
+    /// they came from [`RawMutator::alloc_unmovable`](crate::raw::RawMutator::alloc_unmovable).
+    pub fn aligned(mut self) -> Self {
+        self.is_aligned = true;
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_unmovable(&self) -> bool {
+        self.special == Special::Conservative || self.is_aligned
     }
 
     /// Attaches the runtime's own data, such as a class, which any object of the type then leads to. It is

@@ -5,17 +5,35 @@ use std::ops::Range;
 use super::{ARRAY_HEADER, Address, Header, ObjectRef, Slot, SlotMap, Span, TypeDescriptor, WORD};
 
 /// Receives the slots of an object or of a root source.
-pub struct Tracer<'a>(&'a mut dyn FnMut(Slot));
+pub struct Tracer<'a> {
+    visit: &'a mut dyn FnMut(Slot),
+    interior: Option<&'a mut Vec<usize>>,
+}
 
 impl<'a> Tracer<'a> {
+    #[inline(always)]
     pub(crate) fn new(visit: &'a mut dyn FnMut(Slot)) -> Self {
-        Self(visit)
+        Self { visit, interior: None }
     }
 
-    /// Reports one slot. The collector may read and rewrite it until the collection ends.
+    /// Also takes interior pointers, into `pointers`.
+    pub(crate) fn with_interior(self, pointers: &'a mut Vec<usize>) -> Self {
+        Self { interior: Some(pointers), ..self }
+    }
+
+    /// Reports one slot. The collector may read and rewrite it until the collection ends, so it cannot be a temporary.
     #[inline]
     pub fn visit(&mut self, slot: Slot) {
-        (self.0)(slot);
+        (self.visit)(slot);
+    }
+
+    /// Keeps the object that `address` lies in alive and in place, if it lies in one. So an interior pointer needs no update.
+    /// Nor does a derived pointer that lies outside its object, or a compressed reference, if you report its base.
+    ///
+    /// Only a [`RootSource`](crate::raw::RootSource) may. For any other tracer it does nothing, and returns false.
+    #[must_use]
+    pub fn visit_interior(&mut self, address: usize) -> bool {
+        self.interior.as_mut().map(|pointers| pointers.push(address)).is_some()
     }
 }
 
@@ -37,7 +55,7 @@ fn visit_map(data: Address, map: &SlotMap, visit: &mut impl FnMut(Slot)) {
     }
     if let Some(trace) = map.trace {
         // SAFETY: `data` has the type that the callback was registered for.
-        unsafe { trace(data.as_ptr(), &mut Tracer(visit)) };
+        unsafe { trace(data.as_ptr(), &mut Tracer::new(visit)) };
     }
 }
 

@@ -41,25 +41,61 @@ pub(crate) const ADDRESS_BITS: usize = 0x0000_FFFF_FFFF_FFF8;
 pub struct Tagging {
     tag: usize,
     ignored: usize,
+    accepts_plain: bool,
 }
 
 impl Tagging {
     /// A reference is its address. This is the default, and what the safe API uses.
-    pub const PLAIN: Self = Self { tag: 0, ignored: 0 };
+    pub const PLAIN: Self = Self { tag: 0, ignored: 0, accepts_plain: false };
 
     /// `None` if either has a bit outside the low 3 and the high 16, or if they share one.
     pub const fn new(tag: usize, ignored: usize) -> Option<Self> {
         if (tag | ignored) & ADDRESS_BITS == 0 && tag & ignored == 0 {
-            Some(Self { tag, ignored })
+            Some(Self { tag, ignored, accepts_plain: false })
         } else {
             None
         }
     }
 
-    /// From what [`Self::tag`] and [`Self::ignored`] gave.
+    /// Makes a plain address a reference too, so that a type can have NaN-boxed values beside pointers, in any of its
+    /// slots. A move keeps each in its form. `None` unless the tag has only high bits and the lowest is not ignored,
+    /// since an integer could then look like such an address.
+    ///
+    /// So can a subnormal float, below 1.4e-309. Set the lowest bit of one that is not zero before storing it, as
+    /// you would canonicalize a NaN.
+    ///
+    /// ```
+    /// use coppice_gc::raw::{RawHeap, Tagging, TypeDescriptor};
+    ///
+    /// let tagging = Tagging::new(0xFFFC << 48, 0).and_then(Tagging::or_plain).unwrap();
+    /// let heap = RawHeap::with_tagging(Default::default(), tagging)?;
+    /// let pair = heap.define(TypeDescriptor::record("Pair", 16)?.with_slots(&[8, 16])?);
+    /// heap.enter(|m| unsafe {
+    ///     let (globals, young) = (m.alloc_permanent(pair, 0).unwrap(), m.alloc(pair, 0).unwrap());
+    ///     m.write_word(globals.slot(8), young.to_word());
+    ///     m.write_word(globals.slot(16), tagging.encode(young));
+    ///     m.collect(coppice_gc::CollectionKind::Scavenge);
+    ///     assert_eq!(globals.slot(8).read_word() | tagging.tag(), globals.slot(16).read_word());
+    /// });
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub const fn or_plain(self) -> Option<Self> {
+        if self.tag != 0 && self.tag & 7 == 0 && self.ignored & 1 == 0 {
+            Some(Self { accepts_plain: true, ..self })
+        } else {
+            None
+        }
+    }
+
     #[inline(always)]
-    pub(crate) const fn from_parts(tag: usize, ignored: usize) -> Self {
-        Self { tag, ignored }
+    pub(crate) const fn from_parts(tag: usize, ignored: usize, accepts_plain: bool) -> Self {
+        Self { tag, ignored, accepts_plain }
+    }
+
+    /// The tag of a reference's second form, which is the first's again if it has only one.
+    #[inline(always)]
+    pub(crate) const fn other_tag(self) -> usize {
+        if self.accepts_plain { 0 } else { self.tag }
     }
 
     /// The bits that every reference has set beside its address.
@@ -86,7 +122,9 @@ impl Tagging {
     /// If it has the tag and an address, that is the address of a valid object.
     #[inline(always)]
     pub unsafe fn decode(self, word: usize) -> Option<ObjectRef> {
-        let tagged = word & !(ADDRESS_BITS | self.ignored) == self.tag;
+        let tag = word & !(ADDRESS_BITS | self.ignored);
+        // A subnormal float has its lowest bit set, so its tag is neither.
+        let tagged = tag == self.tag || tag == self.other_tag();
         // SAFETY: the caller's promise.
         unsafe { ObjectRef::from_word(if tagged { word & ADDRESS_BITS } else { 0 }) }
     }

@@ -1,38 +1,29 @@
 //! Everything that depends on the operating system or the processor.
 
+mod cgroups;
 mod cpu_time;
-#[cfg_attr(windows, path = "mapping_windows.rs")]
+mod limits;
 mod mapping;
-mod memory_limit;
+#[cfg_attr(windows, path = "pages_windows.rs")]
+mod pages;
+mod process;
+mod reservation;
 mod stack;
 mod stack_bounds;
 
 use std::fmt::Arguments;
 use std::io::Write;
-use std::ops::Range;
 
 pub(crate) use cpu_time::CpuTimer;
+pub(crate) use limits::{address_space_limit, cores, huge_page_size, memory_limit};
 pub(crate) use mapping::Mapping;
-pub(crate) use memory_limit::memory_limit;
+pub(crate) use process::{duplicate_stream, without_signals};
+pub(crate) use reservation::Reservation;
 pub(crate) use stack::{CAN_SCAN_STACK, read_stack, scan_stack};
-pub(crate) use stack_bounds::{is_own_stack, thread_stack_base};
+pub(crate) use stack_bounds::{has_left_own_stack, is_own_stack, thread_stack_base};
 
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
-/// The smallest page of any supported system, so touching at this stride misses none.
-const SMALL_PAGE: usize = 4096;
-
-impl Mapping {
-    /// Faults pages in now, by writing a zero to each.
-    ///
-    /// # Safety
-    /// The range lies in the usable part of this mapping, and nobody else uses it or needs its contents.
-    pub unsafe fn touch(&self, range: Range<usize>) {
-        for page in range.step_by(SMALL_PAGE) {
-            // SAFETY: the caller owns the range.
-            unsafe { std::ptr::with_exposed_provenance_mut::<u8>(page).write_volatile(0) };
-        }
-    }
-}
+/// Pages are opened and given back in about this many bytes, and the heap is aligned to it. It is the usual huge page.
+pub(crate) const GRANULE: usize = 2 << 20;
 
 /// Writes a line to standard error in one piece. Unlike `eprintln!` it survives a closed stream.
 pub(crate) fn print_line(line: Arguments<'_>) {

@@ -15,7 +15,7 @@ pub(crate) const CAN_SCAN_STACK: bool = cfg!(any(target_arch = "x86_64", target_
 pub(crate) unsafe fn scan_stack(
     base: usize,
     words: &mut Vec<usize>,
-    keep: fn(Range<usize>) -> usize,
+    keep: impl FnOnce(Range<usize>) -> usize,
 ) -> Range<usize> {
     let mut registers = [0_usize; 28];
     #[allow(unused_mut, unused_assignments, reason = "it depends on the processor")]

@@ -17,6 +17,13 @@ pub(crate) fn is_own_stack(part: &std::ops::Range<usize>) -> bool {
     low <= part.start && part.end <= high
 }
 
+/// Whether `base` lies in the thread's own stack although its stack `pointer` does not, as in a signal's handler.
+pub(crate) fn has_left_own_stack(pointer: usize, base: usize) -> bool {
+    let has_left = || !is_own_stack(&(pointer..pointer)) && is_own_stack(&(base..base));
+    // The main thread's stack may have been allowed to grow since.
+    has_left() && BOUNDS.take().is_some() && has_left()
+}
+
 /// The high end of the stack that the system gave this thread. It fails if the thread is now on another.
 pub(crate) fn thread_stack_base() -> io::Result<usize> {
     if !CAN_SCAN_STACK {

@@ -27,14 +27,17 @@ impl Output {
     pub fn create(pattern: &Path) -> Result<Self, (PathBuf, io::Error)> {
         let given = with_process_id(pattern);
         // `/dev/stderr` counts even when it leads to a regular file.
-        let is_stream = given.starts_with("/dev/fd")
+        let duplicate = crate::os::duplicate_stream(&given);
+        let is_stream = duplicate.is_some()
             || given.parent() == Some(Path::new("/dev"))
             || given.metadata().is_ok_and(|metadata| !metadata.is_file());
         let key = std::path::absolute(&given).unwrap_or_else(|_| given.clone());
         // The lock is not held while opening, which for a pipe waits for its reader.
         let number = *USES.lock().entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
         let path = if is_stream || number == 1 { given } else { numbered(&given, number) };
-        match File::options().create(true).write(true).append(is_stream).truncate(!is_stream).open(&path) {
+        let open =
+            || File::options().create(true).write(true).append(is_stream).truncate(!is_stream).open(&path);
+        match duplicate.unwrap_or_else(open) {
             Ok(file) => {
                 let origin = (!is_stream).then(|| (pattern.to_owned(), std::process::id()));
                 Ok(Self { path, origin, file: Some(file), number })

@@ -1,7 +1,7 @@
 //! The allocation profile, in the part of pprof's `profile.proto` that it needs.
 //!
 //! A sample's innermost frame is the object's type, so flat figures are by type and cumulative ones by site.
-//! Every field of type `i64` that stands for text is an index into `Profile::string_table`.
+//! Every field that stands for text is an index into the table of strings.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -10,147 +10,122 @@ use std::time::{Duration, SystemTime};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use prost::Message;
+use quick_protobuf::Writer;
 
 use crate::stats::StackStats;
 
-#[derive(Message)]
-struct Profile {
-    #[prost(message, repeated, tag = "1")]
-    sample_type: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    sample: Vec<Sample>,
-    #[prost(message, repeated, tag = "3")]
-    mapping: Vec<Mapping>,
-    #[prost(message, repeated, tag = "4")]
-    location: Vec<Location>,
-    #[prost(message, repeated, tag = "5")]
-    function: Vec<Function>,
-    #[prost(string, repeated, tag = "6")]
-    string_table: Vec<String>,
-    #[prost(int64, tag = "9")]
-    time_nanos: i64,
-    #[prost(int64, tag = "10")]
-    duration_nanos: i64,
-    #[prost(message, optional, tag = "11")]
-    period_type: Option<ValueType>,
-    #[prost(int64, tag = "12")]
-    period: i64,
-}
-
-#[derive(Message)]
-struct ValueType {
-    #[prost(int64, tag = "1")]
-    r#type: i64,
-    #[prost(int64, tag = "2")]
-    unit: i64,
-}
-
-#[derive(Message)]
-struct Sample {
-    #[prost(uint64, repeated, tag = "1")]
-    location_id: Vec<u64>,
-    #[prost(int64, repeated, tag = "2")]
-    value: Vec<i64>,
-    #[prost(message, repeated, tag = "3")]
-    label: Vec<Label>,
-}
-
-#[derive(Message)]
-struct Label {
-    #[prost(int64, tag = "1")]
-    key: i64,
-    #[prost(int64, tag = "2")]
-    str: i64,
-}
-
-/// There is one, which tells pprof not to look for a binary with symbols.
-#[derive(Message)]
-struct Mapping {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(bool, tag = "7")]
-    has_functions: bool,
-}
-
-#[derive(Message)]
-struct Location {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
-    mapping_id: u64,
-    #[prost(message, repeated, tag = "4")]
-    line: Vec<Line>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
-struct Line {
-    #[prost(uint64, tag = "1")]
-    function_id: u64,
-    #[prost(int64, tag = "2")]
-    line: i64,
-}
-
-/// It has no `system_name`: given one, pprof takes `Vec<T>` for C++ and cuts the brackets out.
-#[derive(Message)]
-struct Function {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(int64, tag = "2")]
-    name: i64,
-    #[prost(int64, tag = "4")]
-    filename: i64,
-}
-
-/// The index in `table` of the entry for `key`, which `make` adds if it is new.
-fn intern<K: Hash + Eq, V>(
-    indices: &mut HashMap<K, u64>,
-    table: &mut Vec<V>,
-    key: K,
-    make: impl FnOnce(u64) -> V,
-) -> u64 {
-    *indices.entry(key).or_insert_with(|| {
-        let index = table.len() as u64;
-        table.push(make(index));
-        index
-    })
-}
-
+/// An encoded message. Its fields go by their numbers.
 #[derive(Default)]
-struct Builder<'a> {
-    profile: Profile,
-    strings: HashMap<&'a str, u64>,
-    functions: HashMap<(i64, i64), u64>,
-    locations: HashMap<Line, u64>,
-}
+struct Message(Vec<u8>);
 
-impl<'a> Builder<'a> {
-    fn string(&mut self, text: &'a str) -> i64 {
-        intern(&mut self.strings, &mut self.profile.string_table, text, |_| text.to_owned()) as i64
+impl Message {
+    fn with(mut self, write: impl FnOnce(&mut Writer<&mut Vec<u8>>) -> quick_protobuf::Result<()>) -> Self {
+        write(&mut Writer::new(&mut self.0)).expect("a vector takes any bytes");
+        self
     }
 
-    fn value_type(&mut self, name: &'a str, unit: &'a str) -> ValueType {
-        ValueType { r#type: self.string(name), unit: self.string(unit) }
+    fn number(self, field: u32, value: u64) -> Self {
+        self.with(|out| out.write_with_tag(field << 3, |out| out.write_uint64(value)))
+    }
+
+    fn bytes(self, field: u32, value: &[u8]) -> Self {
+        self.with(|out| out.write_with_tag(field << 3 | 2, |out| out.write_bytes(value)))
+    }
+
+    fn numbers(self, field: u32, values: &[u64]) -> Self {
+        self.message(
+            field,
+            Self::default().with(|out| values.iter().try_for_each(|&value| out.write_uint64(value))),
+        )
+    }
+
+    fn message(self, field: u32, value: Self) -> Self {
+        self.bytes(field, &value.0)
+    }
+
+    /// One whose fields from 1 on are these numbers.
+    fn of(values: &[u64]) -> Self {
+        (1..).zip(values).fold(Self::default(), |message, (field, &value)| message.number(field, value))
+    }
+}
+
+// The fields of a `Profile`.
+const SAMPLE_TYPE: u32 = 1;
+const SAMPLE: u32 = 2;
+const MAPPING: u32 = 3;
+const LOCATION: u32 = 4;
+const FUNCTION: u32 = 5;
+const STRING_TABLE: u32 = 6;
+const TIME_NANOS: u32 = 9;
+const DURATION_NANOS: u32 = 10;
+const PERIOD_TYPE: u32 = 11;
+const PERIOD: u32 = 12;
+
+/// Numbers its keys from zero, and keeps the field of a `Profile` that lists them.
+struct Table<K> {
+    indices: HashMap<K, u64>,
+    entries: Message,
+}
+
+impl<K: Hash + Eq> Table<K> {
+    fn new() -> Self {
+        Self { indices: HashMap::new(), entries: Message::default() }
+    }
+
+    fn index_of(&mut self, key: K, add: impl FnOnce(Message, u64) -> Message) -> u64 {
+        let next = self.indices.len() as u64;
+        *self.indices.entry(key).or_insert_with(|| {
+            self.entries = add(std::mem::take(&mut self.entries), next);
+            next
+        })
+    }
+}
+
+struct Tables<'a> {
+    strings: Table<&'a str>,
+    functions: Table<[u64; 2]>,
+    locations: Table<[u64; 2]>,
+}
+
+impl<'a> Tables<'a> {
+    fn string(&mut self, text: &'a str) -> u64 {
+        self.strings.index_of(text, |entries, _| entries.bytes(STRING_TABLE, text.as_bytes()))
+    }
+
+    /// A `ValueType`, or a `Label`.
+    fn pair(&mut self, texts: [&'a str; 2]) -> Message {
+        Message::of(&texts.map(|text| self.string(text)))
     }
 
     /// Ids count from one.
     fn location(&mut self, name: &'a str, file: &'a str, line: u32) -> u64 {
-        let (name, filename) = (self.string(name), self.string(file));
-        let function = |index| Function { id: index + 1, name, filename };
-        let function_id =
-            1 + intern(&mut self.functions, &mut self.profile.function, (name, filename), function);
-        let line = Line { function_id, line: line.into() };
-        let location = |index| Location { id: index + 1, mapping_id: 1, line: vec![line] };
-        1 + intern(&mut self.locations, &mut self.profile.location, line, location)
+        const FILENAME: u32 = 4;
+        const LINE: u32 = 4;
+        let [name, file] = [name, file].map(|text| self.string(text));
+        // It has no `system_name`: given one, pprof takes `Vec<T>` for C++ and cuts the brackets out.
+        let function = |id| Message::of(&[id, name]).number(FILENAME, file);
+        let line = [
+            1 + self.functions.index_of([name, file], |all, it| all.message(FUNCTION, function(1 + it))),
+            line.into(),
+        ];
+        let location = |id| Message::of(&[id, MAPPING_ID]).message(LINE, Message::of(&line));
+        1 + self.locations.index_of(line, |all, it| all.message(LOCATION, location(1 + it)))
     }
 
-    fn sample(&mut self, stack: &'a StackStats) -> Sample {
-        let mut location_id = vec![self.location(&stack.type_name, "", 0)];
-        location_id.extend(stack.frames.iter().map(|site| self.location(&site.name, &site.file, site.line)));
-        let label = Label { key: self.string("type"), str: self.string(&stack.type_name) };
-        Sample { location_id, value: vec![stack.count as i64, stack.bytes as i64], label: vec![label] }
+    fn sample(&mut self, stack: &'a StackStats) -> Message {
+        let mut locations = vec![self.location(&stack.type_name, "", 0)];
+        locations.extend(stack.frames.iter().map(|site| self.location(&site.name, &site.file, site.line)));
+        let label = self.pair(["type", &stack.type_name]);
+        Message::default()
+            .numbers(1, &locations)
+            .numbers(2, &[stack.count as u64, stack.bytes as u64])
+            .message(3, label)
     }
 }
+
+/// There is one mapping, which tells pprof not to look for a binary with symbols.
+const MAPPING_ID: u64 = 1;
+const HAS_FUNCTIONS: u32 = 7;
 
 /// `interval` is the mean number of bytes between samples, and `age` is the heap's.
 pub(crate) fn write_profile(
@@ -159,25 +134,23 @@ pub(crate) fn write_profile(
     age: Duration,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut builder = Builder::default();
+    let mut tables = Tables { strings: Table::new(), functions: Table::new(), locations: Table::new() };
     // The format demands that it comes first.
-    builder.string("");
+    tables.string("");
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(age);
-    let profile = Profile {
+    let profile = Message::default()
         // Go's names, so that `-alloc_objects` and `-alloc_space` work.
-        sample_type: vec![
-            builder.value_type("alloc_objects", "count"),
-            builder.value_type("alloc_space", "bytes"),
-        ],
-        sample: stacks.iter().map(|stack| builder.sample(stack)).collect(),
-        mapping: vec![Mapping { id: 1, has_functions: true }],
-        time_nanos: started.as_nanos() as i64,
-        duration_nanos: age.as_nanos() as i64,
-        period_type: Some(builder.value_type("space", "bytes")),
-        period: interval as i64,
-        ..builder.profile
-    };
+        .message(SAMPLE_TYPE, tables.pair(["alloc_objects", "count"]))
+        .message(SAMPLE_TYPE, tables.pair(["alloc_space", "bytes"]))
+        .message(MAPPING, Message::of(&[MAPPING_ID]).number(HAS_FUNCTIONS, 1))
+        .number(TIME_NANOS, started.as_nanos() as u64)
+        .number(DURATION_NANOS, age.as_nanos() as u64)
+        .message(PERIOD_TYPE, tables.pair(["space", "bytes"]))
+        .number(PERIOD, interval as u64);
+    let profile = stacks.iter().fold(profile, |profile, stack| profile.message(SAMPLE, tables.sample(stack)));
     let mut encoder = GzEncoder::new(out, Compression::default());
-    encoder.write_all(&profile.encode_to_vec())?;
+    for part in [profile, tables.locations.entries, tables.functions.entries, tables.strings.entries] {
+        encoder.write_all(&part.0)?;
+    }
     encoder.finish()?.flush()
 }

@@ -150,7 +150,7 @@ impl TypeDescriptor {
     /// finalizer or is conservative. Ask the descriptor that [`define`](super::RawHeap::define) returned, and take
     /// the size from [`Self::size_for`].
     pub fn inline_header(&self) -> Option<usize> {
-        (self.special == Special::None && self.finalizer.is_none() && self.drop.is_none())
+        (self.special == Special::None && !self.is_aligned && self.finalizer.is_none() && self.drop.is_none())
             .then(|| Address::of(self).0)
     }
 }

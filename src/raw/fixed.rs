@@ -12,6 +12,7 @@ use std::panic::Location;
 use super::{ObjectRef, RawMutator, Slot, TypeDescriptor};
 use crate::collect::{AllocError, RootCell};
 use crate::object::{Span, WORD};
+use crate::space::Usage;
 use crate::sync::Arc;
 
 /// Keeps an object alive and in place until it and its clones are dropped, which any thread may do.
@@ -115,6 +116,37 @@ impl RawMutator {
             let new = self.alloc_fixed(array.descriptor(), len)?;
             copy_array(array, new);
             self.free_fixed(array);
+            Ok(new)
+        }
+    }
+
+    /// Returns a copy of any array with `len` elements, as [`Self::realloc_fixed`] does, which it calls for a fixed one. Any
+    /// other stays as it is, and is collected once it is unreachable. The copy of one that never moves is unmovable. This
+    /// is a safepoint.
+    ///
+    /// # Panics
+    /// If it is no array, or is a container, whose copy would report the same slots.
+    ///
+    /// # Safety
+    /// `array` is a valid object of this heap, and its descriptor is as [`Self::alloc`] demands.
+    #[track_caller]
+    pub unsafe fn resize(&mut self, array: ObjectRef, len: usize) -> Result<ObjectRef, AllocError> {
+        let (descriptor, gc) = (array.descriptor(), self.inside().gc);
+        assert!(
+            descriptor.is_array() && !descriptor.is_container(),
+            "{array:?} is no array, or is a container"
+        );
+        let stays =
+            gc.is_large(array.size()) || gc.space.memory.regions.usage_at(array.address()) != Usage::Movable;
+        // SAFETY: the caller's promise, and the root keeps the array and so its descriptor.
+        unsafe {
+            if self.is_fixed(array) {
+                return self.realloc_fixed(array, len);
+            }
+            let root = self.root(array);
+            let new =
+                if stays { self.alloc_unmovable(descriptor, len) } else { self.alloc(descriptor, len) }?;
+            copy_array(root.get(self), new);
             Ok(new)
         }
     }

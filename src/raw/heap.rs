@@ -71,6 +71,15 @@ impl Drop for Owner {
 pub struct RawHeap(Arc<Owner>);
 
 impl RawHeap {
+    /// Whether `address` lies in a part of this heap that is in use, as each byte of a valid object does. Memory from
+    /// anywhere else never does. Any thread may ask, even in a callback.
+    pub fn contains(&self, address: usize) -> bool {
+        let regions = self.collector().space.memory.regions;
+        let address = crate::object::Address(address);
+        (regions.reservation().start..regions.reservation().end).contains(&address)
+            && regions.state_at(address) != crate::space::State::FREE
+    }
+
     /// See [`Heap::new`](crate::Heap::new).
     pub fn new(config: Config) -> Result<Self, HeapError> {
         Self::with_tagging(config, Tagging::PLAIN)

@@ -77,9 +77,10 @@ pub use ranges::{AttachedRange, Scanning};
 pub(crate) use references::queue_descriptor;
 pub use references::{Builtin, RawWeakRoot, Strength};
 pub use root::RawRoot;
+pub use sites::PushedStack;
 pub use stay::Stay;
 pub use tracked::{RootParts, TrackedRange};
 pub(crate) use weak_map::map_descriptor;
 
-pub use crate::collect::{PartedRootSource, RootSource};
+pub use crate::collect::{PartedRootSource, RootSource, Survivor, WeakSource};
 pub use crate::object::{DescriptorError, ObjectRef, Slot, Tagging, TraceFn, Tracer, TypeDescriptor};

@@ -4,10 +4,10 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Instant;
 
-use super::{ObjectRef, RootSource, Slot, Tagging, TypeDescriptor};
+use super::{ObjectRef, RootSource, Slot, Tagging, TypeDescriptor, WeakSource};
 use crate::collect::{AllocError, Inside};
 use crate::heap_id::HeapId;
-use crate::object::{ADDRESS_BITS, Span, Special, WORD};
+use crate::object::{ADDRESS_BITS, Span, WORD};
 use crate::space::State;
 use crate::stats::CollectionKind;
 use crate::sync::{Arc, Ordering};
@@ -76,7 +76,7 @@ impl RawMutator {
         let inside = self.0;
         // SAFETY: the caller's promise.
         unsafe {
-            if descriptor.special == Special::Conservative {
+            if descriptor.is_unmovable() {
                 return self.alloc_unmovable(descriptor, len);
             }
             let size = descriptor.size_for(len).ok_or_else(AllocError::overflow)?;
@@ -96,7 +96,7 @@ impl RawMutator {
     /// Allocates a zeroed object without a safepoint.
     ///
     /// # Safety
-    /// As for [`Self::alloc`], and the type is not conservative.
+    /// As for [`Self::alloc`], and the type is neither conservative nor aligned.
     #[inline(always)]
     #[track_caller]
     pub(crate) unsafe fn alloc_now(
@@ -268,6 +268,27 @@ impl RawMutator {
     /// Removes a source of roots. Returns whether it had been added.
     pub fn remove_root_source<S: RootSource + ?Sized>(&self, source: &Arc<S>) -> bool {
         self.0.gc.roots.remove_source(Arc::as_ptr(source).cast()).is_some()
+    }
+
+    /// Has pauses sweep a weak table of the embedder's, until it is removed or the heap is dropped. Adding it again
+    /// does nothing.
+    pub fn add_weak_source(&self, source: Arc<dyn WeakSource>) {
+        self.0.gc.weak.sources.add(source);
+    }
+
+    /// Ends that. Returns whether it had been added.
+    pub fn remove_weak_source<S: WeakSource + ?Sized>(&self, source: &Arc<S>) -> bool {
+        self.0.gc.weak.sources.remove(Arc::as_ptr(source).cast()).is_some()
+    }
+
+    /// Tells a running mark that an object from a [`WeakSource`] is in use again.
+    ///
+    /// # Safety
+    /// The thread has read it from such a table since its last safepoint, and it lies in this heap.
+    #[inline]
+    pub unsafe fn keep_alive(&self, object: ObjectRef) {
+        // None is refused: the table was swept in the pause in which the mark began to clear.
+        self.0.stores().revive(object);
     }
 
     /// See [`Mutator::safepoint`](crate::Mutator::safepoint).

@@ -1,9 +1,13 @@
 //! Naming allocation sites, and reading what they have allocated.
 
+use std::fmt;
 use std::io::{self, Write};
+use std::ptr::NonNull;
+use std::rc::Rc;
 
 use super::{RawHeap, RawMutator};
-use crate::observe::Site;
+use crate::collect::Inside;
+use crate::observe::{Site, StackCallback};
 use crate::stats::{SiteName, SiteStats};
 
 impl RawHeap {
@@ -40,5 +44,36 @@ impl RawMutator {
     /// See [`Mutator::with_stack`](crate::Mutator::with_stack).
     pub fn with_stack<R>(&mut self, stack: impl Fn(&mut Vec<Site>), body: impl FnOnce(&mut Self) -> R) -> R {
         self.lend(|inside, this| inside.thread.sampler.with_stack(&stack, || body(this)))
+    }
+
+    /// The same until the result is dropped, for bindings, which have no closure around the interpreter's loop.
+    ///
+    /// # Safety
+    /// It nests with stays, with blocking regions and with others of either form: it is dropped before the one that it began
+    /// in ends, and not within one that began later.
+    pub unsafe fn push_stack(&self, stack: impl Fn(&mut Vec<Site>) + 'static) -> PushedStack {
+        let stack: Rc<dyn Fn(&mut Vec<Site>)> = Rc::new(stack);
+        let outer = self.0.thread.sampler.stack.replace(Some(NonNull::from(&*stack)));
+        PushedStack { inside: self.0, outer, _stack: stack }
+    }
+}
+
+/// The result of [`RawMutator::push_stack`].
+#[must_use = "the stack is popped when this is dropped"]
+pub struct PushedStack {
+    inside: Inside<'static>,
+    outer: StackCallback,
+    _stack: Rc<dyn Fn(&mut Vec<Site>)>,
+}
+
+impl Drop for PushedStack {
+    fn drop(&mut self) {
+        self.inside.thread.sampler.stack.set(self.outer);
+    }
+}
+
+impl fmt::Debug for PushedStack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PushedStack").finish_non_exhaustive()
     }
 }

@@ -75,7 +75,7 @@ struct Table<const UNIT: usize> {
 
 impl<const UNIT: usize> Table<UNIT> {
     fn new(heap: Span) -> io::Result<Self> {
-        Ok(Self { bytes: Mapping::reserve(heap.len().div_ceil(UNIT) + WORD, WORD)?, heap: heap.start })
+        Ok(Self { bytes: Mapping::new(heap.len().div_ceil(UNIT) + WORD)?, heap: heap.start })
     }
 
     fn biased(&self) -> usize {

@@ -3,13 +3,15 @@
 use std::io;
 use std::ops::Range;
 
+use super::backing::Backing;
+use super::huge_pages::HugePages;
 use super::pool::RegionPool;
 use super::region::RegionInfo;
-use super::{BLOCK, Bitmap, RegionIndex, Regions, Side, State, Usage};
+use super::{Bitmap, RegionIndex, Regions, Side, State, Usage};
 use crate::config::Settings;
-use crate::object::{ADDRESS_BITS, Address, HOSTED, Span, Tagging, WORD};
-use crate::os::{HUGE_PAGE, Mapping};
-use crate::sync::{AtomicBool, AtomicU8, AtomicUsize, Mutex, Ordering, fence};
+use crate::object::{Address, HOSTED, Span, Tagging, WORD};
+use crate::os::{GRANULE, Mapping, Reservation, huge_page_size};
+use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicUsize, Mutex, Ordering, fence};
 
 /// Fills freed memory under `COPPICE_VERIFY`. As a header or a reference it faults.
 const POISON: u64 = 0xDEAD_DEAD_DEAD_DEA0;
@@ -31,70 +33,80 @@ pub(crate) struct Memory {
     /// The most bytes that taking a run leaves committed. A hint, so always relaxed.
     retained: AtomicUsize,
     poison: bool,
-    heap: Mapping,
-    tables: Mapping,
+    huge_pages: Option<HugePages>,
+    backing: Backing,
+    _tables: Mapping,
 }
 
 impl Memory {
     pub fn new(settings: &Settings, tagging: Tagging) -> io::Result<Self> {
         let size = settings.region_size;
         let limit = settings.max_heap / size * size;
-        // Ample for a small heap, yet a thousand heaps of the default size fit in 47 bits.
-        let reserved = (2 * limit).max((16 * limit).min(16 << 30));
-        let count = reserved / size;
-        let heap = Mapping::reserve_growable(reserved, size.max(HUGE_PAGE))?;
-        if heap.base() + reserved > ADDRESS_BITS {
-            return Err(io::Error::other("it was mapped above 2^48, where tagged values cannot point"));
-        }
-        let bitmap_bytes = (reserved / BLOCK * WORD).next_multiple_of(HUGE_PAGE);
-        let tables = Mapping::reserve(
-            // A hosted heap's ranks follow the states.
-            3 * bitmap_bytes
-                + count * (size_of::<RegionInfo>() + size_of::<AtomicU8>() + usize::from(HOSTED)),
-            HUGE_PAGE,
-        )?;
-
-        let base = Address(heap.base());
-        let table = |index: usize| Address(tables.base() + index * bitmap_bytes);
-        let states = table(3) + count * size_of::<RegionInfo>();
-        // SAFETY: these are disjoint parts of `tables`, sized for `reserved`, and `Self` owns both mappings.
+        let huge_page = huge_page_size().filter(|_| settings.huge_pages);
+        let backing = Backing::reserve(limit, size, size.max(GRANULE).max(huge_page.unwrap_or(0)))?;
+        let (span, count) = (backing.span, backing.span.len() / size);
+        // A barrier reads the state of any region, so these are all mapped. A hosted heap's ranks follow the states.
+        let tables =
+            Mapping::new(count * (size_of::<RegionInfo>() + size_of::<AtomicU8>() + usize::from(HOSTED)))?;
+        let infos = Address(tables.base());
+        // SAFETY: these are disjoint tables, sized for `span`, and `Self` owns their memory.
         let (regions, [log_bits, even, odd]) = unsafe {
-            let regions = Regions::new(Span::new(base, reserved), size, tagging, states, table(3));
-            (regions, [0, 1, 2].map(|index| Bitmap::new(table(index), base)))
+            let regions = Regions::new(span, size, tagging, infos + count * size_of::<RegionInfo>(), infos);
+            (regions, [0, 1, 2].map(|index| Bitmap::new(backing.bitmap(index), span.start)))
         };
-        if settings.huge_pages && settings.pretouch {
-            heap.prefer_huge_pages(base.0);
-            tables.prefer_huge_pages(tables.base());
-        } else if settings.huge_pages {
-            // A heap that stays small never pays for a huge page.
-            heap.prefer_huge_pages(base.0 + HUGE_PAGE);
+        if huge_page.is_some() && settings.pretouch {
+            backing.advise_huge_bitmaps();
         }
-        let warm = if settings.pretouch { limit } else { 0 };
-        heap.grow_to(base.0 + warm)?;
+        let warm = Span::new(span.start, if settings.pretouch { limit } else { 0 });
         let memory = Self {
             regions,
             log_bits,
             marks: [even, odd],
             finished_side: AtomicBool::new(false),
-            pool: Mutex::new(RegionPool::new(limit / size, count, warm / size)),
+            pool: Mutex::new(RegionPool::new(limit / size, count, warm.len() / size)),
             large: AtomicUsize::new(0),
             rounding: AtomicUsize::new(0),
             limit,
             retained: AtomicUsize::new(limit),
             poison: settings.verify,
-            heap,
-            tables,
+            huge_pages: huge_page.map(|page| HugePages::new(span, page, settings.pretouch)),
+            backing,
+            _tables: tables,
         };
+        memory.open_to(warm.end)?;
         // SAFETY: nothing uses the heap yet.
-        memory.for_pages_of(Span::new(base, warm), |mapping, range| unsafe { mapping.touch(range) });
+        memory.backing.for_pages_of(warm, |pages, range| unsafe { pages.touch(range) });
         Ok(memory)
     }
 
-    fn for_pages_of(&self, span: Span, act: impl Fn(&Mapping, Range<usize>)) {
-        act(&self.heap, span.start.0..span.end.0);
-        for bitmap in self.bitmaps() {
-            act(&self.tables, bitmap.word_address(span.start).0..bitmap.word_address(span.end).0);
-        }
+    fn open_to(&self, end: Address) -> io::Result<()> {
+        let advise = |opened| self.huge_pages.iter().for_each(|it| it.advise(&self.backing.heap, opened));
+        self.backing.open_to(end, advise)
+    }
+
+    /// Closes the address space that the heap has shrunk out of.
+    ///
+    /// # Safety
+    /// No other thread is in the heap, and nothing will read a region that is free now, or its bits, before it is taken.
+    pub unsafe fn close_unused(&self) {
+        let top = self.pool.lock().top();
+        // SAFETY: the caller's promise, and only a thread in the heap takes regions.
+        unsafe { self.backing.close_above(self.regions.base() + top * self.regions.size()) };
+    }
+
+    /// A fourth bitmap, all clear, with what keeps it mapped. It is open wherever the others are.
+    pub(super) fn overflow_bitmap(&self) -> (Address, Arc<Reservation>) {
+        self.backing.overflow_bitmap()
+    }
+
+    /// `changed` is taken, and is about to be released or has just been cold.
+    fn update_huge_pages(&self, changed: Span, is_release: bool) {
+        let cold = |page: Span| {
+            let overlap = page.end.min(changed.end).0.saturating_sub(page.start.max(changed.start).0);
+            self.pool.lock().count_cold(self.indices(page)) * self.regions.size()
+                + overlap * usize::from(is_release)
+        };
+        self.huge_pages.iter().for_each(|it| it.update(&self.backing.heap, changed, is_release, cold));
     }
 
     pub fn bitmaps(&self) -> [Bitmap; 3] {
@@ -136,7 +148,7 @@ impl Memory {
 
     /// Whether a running mark has yet to reach a valid old object at `address`, which may be any word.
     pub fn is_valid_and_unmarked(&self, address: Address) -> bool {
-        let valid = self.finished_marks().get(address);
+        let valid = self.backing.is_open(address) && self.finished_marks().get(address);
         // Acquire: pairs with `make_large_valid`.
         fence(Ordering::Acquire);
         valid && !self.next_marks().get(address)
@@ -209,7 +221,7 @@ impl Memory {
         let cold = || self.pool.lock().take_to_warm(spare / size, most / size);
         for span in (0..2).map_while(|_| self.make_usable(self.regions.span(cold()?))) {
             // SAFETY: the region is ours, and holds no object.
-            unsafe { self.heap.touch(span.start.0..span.end.0) };
+            unsafe { self.backing.heap.touch(span.start.0..span.end.0) };
             self.pool.lock().give_back(self.regions.index_of(span.start));
         }
     }
@@ -244,7 +256,7 @@ impl Memory {
         let count = bytes.div_ceil(self.regions.size());
         let first = self.pool.lock().hold(count)?;
         let held = self.run(first, count);
-        self.heap.grow_to(held.end.0).inspect_err(|_| self.let_go(held)).ok().map(|()| held)
+        self.open_to(held.end).inspect_err(|_| self.let_go(held)).ok().map(|()| held)
     }
 
     /// Gives up regions that were held.
@@ -258,16 +270,17 @@ impl Memory {
         pool.let_go(held.clone());
         let first = pool.take_run(held.len()).expect("the held regions are free");
         drop(pool);
-        self.ready_run(first, held.len())
+        self.make_usable(self.ready_run(first, held.len())).expect("all up to the held regions is open")
     }
 
     /// Has the system back regions that were just taken. If it refuses, they are free again.
     fn make_usable(&self, extent: Span) -> Option<Span> {
-        if self.heap.grow_to(extent.end.0).is_ok() {
+        if self.open_to(extent.end).is_ok() {
+            self.backing.for_pages_of(extent, Reservation::reuse);
+            self.update_huge_pages(extent, false);
             return Some(extent);
         }
-        let mut pool = self.pool.lock();
-        self.indices(extent).for_each(|region| pool.give_back(RegionIndex::new(region)));
+        self.pool.lock().refuse(self.indices(extent));
         None
     }
 
@@ -314,14 +327,15 @@ impl Memory {
     /// Returns some free pages to the system if over `keep` bytes are committed. False if there are none.
     pub fn trim(&self, keep: usize) -> bool {
         let size = self.regions.size();
-        let Some(run) = self.pool.lock().withdraw(keep / size, HUGE_PAGE.div_ceil(size)) else {
+        let Some(run) = self.pool.lock().withdraw(keep / size, GRANULE.div_ceil(size)) else {
             return false;
         };
         let span = self.run(RegionIndex::new(run.start), run.len());
         rare!(PagesReturned);
         delay!(Trim);
+        self.update_huge_pages(span, true);
         // SAFETY: the regions are free and withdrawn, and their table words are zero either way.
-        self.for_pages_of(span, |mapping, range| unsafe { mapping.release(range) });
+        self.backing.for_pages_of(span, |pages, range| unsafe { pages.release(range) });
         self.pool.lock().cooled(run);
         true
     }

@@ -1,5 +1,6 @@
 //! The heap's memory and its side tables. Nothing here decides when to collect.
 
+mod backing;
 mod bias;
 mod bitmap;
 mod bits;
@@ -7,6 +8,7 @@ mod bits;
 pub(crate) mod cards;
 mod containers;
 mod holes;
+mod huge_pages;
 mod memory;
 mod nursery;
 mod object_set;

@@ -7,14 +7,17 @@ use std::io;
 
 use super::Memory;
 use crate::object::{Address, ObjectRef, Span, WORD};
-use crate::os::Mapping;
+use crate::os::{Mapping, Reservation};
+use crate::sync::Arc;
 
 pub(crate) struct ObjectSet {
     base: Address,
-    /// Where each level starts in the mapping, in words, from the bottom. The top one is a single word.
-    levels: Vec<usize>,
+    /// Where each level starts, from the bottom. The top one is a single word.
+    levels: Vec<Address>,
+    /// The words of the bottom level.
     len: usize,
-    mapping: Mapping,
+    bottom: Arc<Reservation>,
+    _upper: Mapping,
 }
 
 impl ObjectSet {
@@ -25,31 +28,42 @@ impl ObjectSet {
 
     /// It can hold any object that starts in `span`.
     pub fn within(span: Span) -> io::Result<Self> {
-        let mut bits = (span.len() / WORD).max(2);
-        let (mut levels, mut len) = (Vec::new(), 0);
-        while bits > 1 {
-            levels.push(len);
-            bits = bits.div_ceil(64);
-            len += bits;
+        let bottom = Reservation::new(bottom_words(span) * WORD, WORD)?;
+        bottom.open(bottom.base()..bottom.base() + bottom_words(span) * WORD)?;
+        Self::over(span, (Address(bottom.base()), Arc::new(bottom)))
+    }
+
+    /// It can hold any object that will ever exist, and so never fails to grow.
+    ///
+    /// # Safety
+    /// A heap has only one such set, which only threads in that heap use, and which is never numbered.
+    pub unsafe fn for_overflow(memory: &Memory) -> io::Result<Self> {
+        Self::over(memory.regions.reservation(), memory.overflow_bitmap())
+    }
+
+    fn over(span: Span, (start, bottom): (Address, Arc<Reservation>)) -> io::Result<Self> {
+        let (mut offsets, mut words, mut total) = (Vec::new(), bottom_words(span), 0);
+        while words > 1 {
+            offsets.push(total * WORD);
+            words = words.div_ceil(64);
+            total += words;
         }
-        Ok(Self { base: span.start, levels, len, mapping: Mapping::reserve(len * WORD, WORD)? })
+        let upper = Mapping::new(total.max(1) * WORD)?;
+        let levels =
+            [start].into_iter().chain(offsets.into_iter().map(|at| Address(upper.base() + at))).collect();
+        Ok(Self { base: span.start, levels, len: bottom_words(span), bottom, _upper: upper })
     }
 
-    fn words(&self) -> &[u64] {
-        // SAFETY: the mapping is this set's own, starts zeroed, and has `len` aligned words.
-        unsafe { std::slice::from_raw_parts(Address(self.mapping.base()).as_ptr(), self.len) }
-    }
-
-    fn parts_mut(&mut self) -> (&mut [u64], &[usize]) {
-        // SAFETY: as in `words`, and the set is borrowed uniquely.
-        (
-            unsafe { std::slice::from_raw_parts_mut(Address(self.mapping.base()).as_ptr(), self.len) },
-            &self.levels,
-        )
+    /// The word of a level that has `bit`.
+    #[inline]
+    fn word(level: Address, bit: usize) -> *mut u64 {
+        (level + bit / 64 * WORD).as_ptr()
     }
 
     fn bit_of(&self, object: ObjectRef) -> usize {
-        (object.address() - self.base) / WORD
+        let bit = (object.address() - self.base) / WORD;
+        assert!(bit / 64 < self.len, "{object:?} lies beyond the set");
+        bit
     }
 
     /// # Safety
@@ -60,21 +74,23 @@ impl ObjectSet {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.words()[self.len - 1] == 0
+        // SAFETY: the levels are this set's own, and start zeroed.
+        self.levels.last().is_none_or(|&top| unsafe { *Self::word(top, 0) } == 0)
     }
 
     #[inline]
     pub fn contains(&self, object: ObjectRef) -> bool {
         let bit = self.bit_of(object);
-        self.words()[bit / 64] >> (bit % 64) & 1 != 0
+        // SAFETY: as in `is_empty`, and they are open wherever an object is.
+        (unsafe { *Self::word(self.levels[0], bit) }) >> (bit % 64) & 1 != 0
     }
 
     #[inline]
     pub fn insert(&mut self, object: ObjectRef) {
         let mut bit = self.bit_of(object);
-        let (words, levels) = self.parts_mut();
-        for level in levels {
-            let word = &mut words[level + bit / 64];
+        for &level in &self.levels {
+            // SAFETY: as in `contains`, and the set is borrowed uniquely.
+            let word = unsafe { &mut *Self::word(level, bit) };
             if std::mem::replace(word, *word | 1 << (bit % 64)) != 0 {
                 return;
             }
@@ -85,8 +101,9 @@ impl ObjectSet {
     /// Removes every member, and gives the pages back.
     pub fn clear(&mut self) {
         while self.pop().is_some() {}
-        // SAFETY: the mapping is this set's own, and it is all zeros whether or not the pages are kept.
-        unsafe { self.mapping.release(self.mapping.base()..self.mapping.base() + self.len * WORD) };
+        let used = self.levels[0].0..self.levels[0].0 + self.len * WORD;
+        // SAFETY: the level is this set's own, and it is all zeros whether or not the pages are kept.
+        unsafe { self.bottom.release(used) };
     }
 
     /// Removes the member with the lowest address.
@@ -94,20 +111,28 @@ impl ObjectSet {
         if self.is_empty() {
             return None;
         }
-        let (words, levels) = self.parts_mut();
-        let first = levels.iter().rfold(0, |at, level| at * 64 + words[level + at].trailing_zeros() as usize);
-        let mut bit = first;
-        for level in levels {
-            let word = &mut words[level + bit / 64];
-            *word &= !(1 << (bit % 64));
-            if *word != 0 {
-                break;
+        // SAFETY: as in `insert`, since a bit of each level leads only to a word that has a member's.
+        unsafe {
+            let lowest = |at: usize, &level: &Address| {
+                at * 64 + (*Self::word(level, at * 64)).trailing_zeros() as usize
+            };
+            let first = self.levels.iter().rfold(0, lowest);
+            let mut bit = first;
+            for &level in &self.levels {
+                let word = &mut *Self::word(level, bit);
+                *word &= !(1 << (bit % 64));
+                if *word != 0 {
+                    break;
+                }
+                bit /= 64;
             }
-            bit /= 64;
+            Some(self.object_at(first))
         }
-        // SAFETY: the bit was set.
-        Some(unsafe { self.object_at(first) })
     }
+}
+
+fn bottom_words(span: Span) -> usize {
+    (span.len() / WORD).div_ceil(64).max(1)
 }
 
 /// A finished set, whose members are numbered from zero in address order.
@@ -121,8 +146,13 @@ pub(crate) struct NumberedSet {
 
 #[cfg(feature = "diagnostics")]
 impl NumberedSet {
+    fn words(set: &ObjectSet) -> &[u64] {
+        // SAFETY: only the overflow set's bottom level is not all open, and that set is never numbered.
+        unsafe { std::slice::from_raw_parts(set.levels[0].as_ptr(), set.len) }
+    }
+
     pub fn new(set: ObjectSet) -> io::Result<Self> {
-        let bottom = &set.words()[..set.levels.get(1).copied().unwrap_or(set.len)];
+        let bottom = Self::words(&set);
         let (mut before, mut count) = (Vec::new(), 0);
         before.try_reserve_exact(bottom.len())?;
         for word in bottom {
@@ -134,12 +164,12 @@ impl NumberedSet {
 
     pub fn number_of(&self, object: ObjectRef) -> Option<usize> {
         let bit = self.set.bit_of(object);
-        let below = self.set.words()[bit / 64] & ((1 << (bit % 64)) - 1);
+        let below = Self::words(&self.set)[bit / 64] & ((1 << (bit % 64)) - 1);
         self.set.contains(object).then(|| self.before[bit / 64] + below.count_ones() as usize)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = ObjectRef> {
-        let bits = self.set.words()[..self.before.len()].iter().enumerate().flat_map(|(index, &word)| {
+        let bits = Self::words(&self.set).iter().enumerate().flat_map(|(index, &word)| {
             let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
             rests.take_while(|&rest| rest != 0).map(move |rest| index * 64 + rest.trailing_zeros() as usize)
         });

@@ -81,6 +81,25 @@ impl RegionPool {
         self.capacity.min(self.taken.0.len() * 64)
     }
 
+    /// The end of the regions that are taken or warm.
+    pub fn top(&self) -> usize {
+        let word = |index| self.taken.word(index) | self.warm.word(index);
+        let last = (0..self.taken.0.len().max(self.warm.0.len())).rfind(|&index| word(index) != 0);
+        last.map_or(0, |index| 64 * index + 64 - word(index).leading_zeros() as usize)
+    }
+
+    pub fn count_cold(&self, regions: Range<usize>) -> usize {
+        regions
+            .filter(|&it| (self.taken.word(it / 64) | self.warm.word(it / 64)) >> (it % 64) & 1 == 0)
+            .count()
+    }
+
+    /// Takes back regions that the system would not open. They count as cold, since a warm one is always open.
+    pub fn refuse(&mut self, regions: Range<usize>) {
+        self.used -= regions.len();
+        self.cooled(regions);
+    }
+
     fn claim(&mut self, region: usize) {
         self.taken.put(region, true);
         self.warm_count -= usize::from(self.warm.put(region, false));

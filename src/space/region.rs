@@ -1,7 +1,7 @@
 //! The region table: what each equal part of the reservation is used for.
 
 use super::{Bias, MIN_HOLE};
-use crate::object::{Address, ObjectRef, REFERENCE_OFFSET, Slot, Span, Tagging, WORD};
+use crate::object::{Address, HOSTED, ObjectRef, REFERENCE_OFFSET, Slot, Span, Tagging, WORD};
 use crate::sync::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -271,6 +271,8 @@ pub(crate) struct Regions {
     /// tagging, and are all that `decode` needs of it.
     significant: usize,
     tagged_base: usize,
+    /// The same in a reference's second form.
+    other_base: usize,
     shift: u32,
     states: Address,
     infos: Address,
@@ -289,12 +291,14 @@ impl Regions {
     ) -> Self {
         let (base, words, shift) = (heap.start, heap.len() / WORD, region_size.ilog2());
         let (significant, tagged_base) = (!tagging.ignored(), (base.0 | tagging.tag()) + REFERENCE_OFFSET);
-        Self { base, words, significant, tagged_base, shift, states, infos }
+        let other_base = (base.0 | tagging.other_tag()) + REFERENCE_OFFSET;
+        Self { base, words, significant, tagged_base, other_base, shift, states, infos }
     }
 
     #[inline(always)]
     pub fn tagging(self) -> Tagging {
-        Tagging::from_parts(self.tagged_base - self.base.0 - REFERENCE_OFFSET, !self.significant)
+        let tag = self.tagged_base - self.base.0 - REFERENCE_OFFSET;
+        Tagging::from_parts(tag, !self.significant, self.other_base != self.tagged_base)
     }
 
     #[inline(always)]
@@ -339,9 +343,17 @@ impl Regions {
     #[inline(always)]
     pub fn decode(self, word: usize) -> Option<ObjectRef> {
         // A wrong low tag rotates into a huge offset, as a wrong high tag is, so one comparison tests all.
-        let offset = (word & self.significant).wrapping_sub(self.tagged_base);
+        let offset = self.offset_of(word);
         // SAFETY: a slot's word that has the tag and lies in the heap is a reference.
         (offset.rotate_right(3) < self.words).then(|| unsafe { ObjectRef::at(self.base + offset) })
+    }
+
+    /// How far into the heap a reference leads. The offset in the wrong one of its two forms is huge.
+    #[inline(always)]
+    fn offset_of(self, word: usize) -> usize {
+        let word = word & self.significant;
+        let offset = word.wrapping_sub(self.tagged_base);
+        if HOSTED { offset } else { offset.min(word.wrapping_sub(self.other_base)) }
     }
 
     /// A bit for each of up to 64 `slots` that refers into a region with any of `flags`. It has no branch that depends
@@ -349,7 +361,7 @@ impl Regions {
     #[inline(always)]
     pub fn select(self, slots: impl DoubleEndedIterator<Item = Slot>, flags: State) -> u64 {
         slots.rfold(0, |selected, slot| {
-            let offset = (slot.load() & self.significant).wrapping_sub(self.tagged_base);
+            let offset = self.offset_of(slot.load());
             let is_reference = offset.rotate_right(3) < self.words;
             let region =
                 RegionIndex::new(std::hint::select_unpredictable(is_reference, offset, 0) >> self.shift);
@@ -357,7 +369,7 @@ impl Regions {
         })
     }
 
-    /// A test for references into `span`, which is part of the heap.
+    /// A quick test for references into `span`, which is part of the heap. It misses those in their second form.
     #[inline(always)]
     pub fn within(self, span: Span) -> Within {
         let tagged_start = self.tagged_base + (span.start - self.base);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::object::{Address, Span, fill};
+use crate::object::{Address, Span, TypeDescriptor, WORD, fill};
 
 #[derive(Default)]
 #[repr(C)]
@@ -12,6 +12,18 @@ pub(crate) struct Tlh {
 }
 
 impl Tlh {
+    /// [`Self::bump`], after a filler if the type needs that to be aligned.
+    #[inline]
+    pub fn bump_for(&self, descriptor: &TypeDescriptor, size: usize) -> Option<Address> {
+        if !descriptor.is_aligned || self.top.get().0.is_multiple_of(2 * WORD) {
+            return self.bump(size);
+        }
+        let start = self.bump(WORD + size)?;
+        // SAFETY: the word has just been taken, and is not part of the object.
+        unsafe { fill(Span::new(start, WORD)) };
+        Some(start + WORD)
+    }
+
     pub const TOP_OFFSET: usize = std::mem::offset_of!(Self, top);
     pub const END_OFFSET: usize = std::mem::offset_of!(Self, end);
 

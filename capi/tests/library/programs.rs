@@ -113,3 +113,52 @@ fn the_interpreter_of_the_embedding_guide_runs_also_under_stress() {
     assert!(output.starts_with("1000001000000, after ") && !output.contains("after 0 "), "{output}");
     assert!(run(interpreter().arg("100").envs(HOSTILE)).starts_with("10100, after "));
 }
+
+#[test]
+fn the_verifier_names_each_mistake() {
+    let installed = Installed::new();
+    let program = installed.build(&[crate_file("tests/mistakes.c")], "coppice");
+    run(program().arg("none").env("COPPICE_VERIFY", "1"));
+    for (mistake, name) in [
+        ("malloc", "reported a slot outside its object"),
+        ("temporary-in-object", "visited a temporary"),
+        ("temporary-in-source", "visited a temporary"),
+        ("interior", "points into the middle of an object"),
+        ("barrier", "stored without the barrier"),
+        ("conservative", r#"conservative "Box" was given a pointer to a young object without the barrier"#),
+        ("untagged", "holds an untagged pointer"),
+        ("untagged-root", "holds an untagged pointer"),
+        ("signal-stack", "alternate signal stack"),
+    ] {
+        let output = program().arg(mistake).env("COPPICE_VERIFY", "1").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && said.contains(name), "{mistake}: {said}");
+    }
+}
+
+#[test]
+fn a_cmake_project_links_each_target_and_each_pkg_config_file() {
+    let installed = Installed::new();
+    installed.write("first.c", &code_in("../docs/c-api.md", "c"));
+    let project = "
+        cmake_minimum_required(VERSION 3.16)
+        project(first C)
+        find_package(coppice 0.1 REQUIRED)
+        find_package(PkgConfig REQUIRED)
+        pkg_check_modules(whole REQUIRED IMPORTED_TARGET coppice-static)
+        pkg_check_modules(loaded REQUIRED IMPORTED_TARGET coppice)
+        foreach(library coppice::static coppice::shared PkgConfig::whole PkgConfig::loaded)
+          string(REGEX REPLACE .*:: \"\" name ${library})
+          add_executable(${name} first.c)
+          target_link_libraries(${name} PRIVATE ${library})
+        endforeach()";
+    installed.write("CMakeLists.txt", project);
+    let prefix = format!("-DCMAKE_PREFIX_PATH={}", installed.path("").display());
+    run(installed.command("cmake").args(["-S", ".", "-B", "build", &prefix]));
+    run(installed.command("cmake").args(["--build", "build"]));
+    let sum = |name: &str| installed.command(installed.path("build").join(name)).output().unwrap().stdout;
+    let runs = || ["static", "whole", "shared", "loaded"].map(|name| sum(name) == b"sum 500000500000\n");
+    assert_eq!(runs(), [true; 4]);
+    fs::remove_file(installed.path("lib/libcoppice.so.1")).unwrap();
+    assert_eq!(runs(), [true, true, false, false]);
+}

@@ -53,7 +53,8 @@ pub(super) unsafe fn allocate_unmovable(
 ) -> Result<ObjectRef, AllocError> {
     let size = descriptor.size_for(len).ok_or_else(AllocError::overflow)?;
     let buffer = &inside.thread.unmovable_buffer(descriptor).free;
-    let allocate = || buffer.bump(size).map_or_else(|| refill_unmovable(inside, size, descriptor), Ok);
+    let allocate =
+        || buffer.bump_for(descriptor, size).map_or_else(|| refill_unmovable(inside, size, descriptor), Ok);
     let allocate = || inside.thread.sampler.sample(&inside.thread.tlh, size, descriptor, caller, allocate);
     let address = match inside.thread.with_local(|local| local.fails_after.take()) {
         Some(bytes) => stress::allocate_within(inside, bytes, size, allocate),

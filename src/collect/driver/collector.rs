@@ -1,5 +1,6 @@
 //! One heap: its parts, and the views of them that each job gets.
 
+use std::collections::HashMap;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,7 @@ use crate::collect::roots::Roots;
 use crate::collect::weak::WeakTables;
 use crate::config::Settings;
 use crate::heap_id::HeapId;
-use crate::object::Tagging;
+use crate::object::{Address, Tagging};
 use crate::observe::{History, Profiler, Sampler};
 use crate::output::Journal;
 use crate::policy::Policy;
@@ -59,6 +60,8 @@ pub(crate) struct Diagnostics {
     pub exhaustion: Exhaustion,
     /// Checks the heap around each pause. It lives in a module above this one.
     pub(super) verify: Option<fn(&Pause<'_>)>,
+    /// For that: the words of conservative objects that pointed into the heap when it last ran.
+    pub ambiguous_words: Mutex<HashMap<Address, usize>>,
     /// Counted for `COPPICE_STRESS`, so relaxed.
     pub(super) safepoints: AtomicU64,
     pub(super) retries: AtomicU64,
@@ -130,6 +133,7 @@ impl Collector {
                 profiler: Profiler::new(id, &settings),
                 exhaustion: Exhaustion::default(),
                 verify: settings.verify.then_some(verify),
+                ambiguous_words: Mutex::default(),
                 safepoints: AtomicU64::new(0),
                 retries: AtomicU64::new(0),
                 created: Instant::now(),

@@ -10,6 +10,7 @@ use super::{Collector, Inside};
 use crate::collect::mark::Grey;
 use crate::collect::mutator::{Barrier, MutatorState, MutatorThread, Running};
 use crate::collect::roots::{RootScope, RootSet, Snapshot, StoppedStack};
+use crate::collect::trace::CyclePhase;
 use crate::collect::weak::{Aftermath, Values};
 use crate::object::Slot;
 use crate::observe::{PausePhase, PauseRecord};
@@ -176,6 +177,14 @@ pub(super) fn lead(
         }
         gc.threads.world.for_each(|thread| thread.store_buffer.set_marking(gc.mark.is_running()));
         gc.replan();
+        // Otherwise a stale entry of some queue or remembered set may lead to a free region.
+        if gc.mark.phase() == CyclePhase::Idle
+            && gc.remembered.candidates.is_empty()
+            && gc.remembered.backlog.is_empty()
+        {
+            // SAFETY: this is a pause, whose workers have finished.
+            unsafe { gc.space.memory.close_unused() };
+        }
 
         let stats = &mut pause.record.stats;
         stats.spaces_after = gc.space_sizes();

@@ -195,7 +195,10 @@ impl Scavenge<'_, '_> {
         self.policy.after_promotion(self.young, probe.is_none());
         let occupied = probe.and_then(|probe| {
             #[cfg(not(hosted))]
-            let watched = gc.weak.watches.young_objects(gc.space.memory.regions);
+            let watched = {
+                let regions = gc.space.memory.regions;
+                [gc.weak.watches.young_objects(regions), gc.weak.sources.objects(regions)].concat()
+            };
             #[cfg(hosted)]
             let watched = gc.young_objects_of_host();
             probe.into_occupied(&gc.space, watched)

@@ -170,6 +170,7 @@ fn compact(
     roots.sort_unstable();
     roots.dedup();
     roots.iter().for_each(|&slot| slide.update(slot));
+    parts.weak.sources.sweep(regions, |object| Some(slide.destination(object)));
     #[cfg(hosted)]
     parts.weak_phases(super::host::Scope::Whole).update(|object| Some(slide.destination(object)));
     settle(space, full, &moving, &staying, layout.into_inner());

@@ -44,8 +44,8 @@ pub(super) fn rescan(space: &Space, pages: &[Address], mut grey: impl FnMut(Obje
                 marked &= marked - 1;
                 // SAFETY: the word is only read, and is followed only once it is known to be a slot.
                 if let Some(target) = regions.decode(unsafe { Slot::at(address) }.load())
-                    && !marks.get(target.address())
                     && regions.state_at(target.address()).any(State::OLD)
+                    && !marks.get(target.address())
                     && space.old_slot_at(address).is_some()
                 {
                     grey(target);

@@ -108,7 +108,9 @@ impl<'a> Marking<'a> {
         let advance = || {
             let mut references = self.state.references.lock();
             references.set_places(self.weak.watches.old_places());
-            references.advance(self.weak, self.state.marked().bytes).then_some(references.stage)
+            let (memory, traced) = (&self.space.memory, self.state.marked().bytes);
+            let survivor = |object| (!self.state.progress.is_white(memory, object)).then_some(object);
+            references.advance(self.weak, memory.regions, traced, survivor).then_some(references.stage)
         };
         if !self.state.progress.run_stages(finish, advance) {
             rare!(MarkOverran);

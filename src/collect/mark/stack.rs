@@ -27,7 +27,8 @@ pub(crate) struct Overflow {
 
 impl Overflow {
     pub fn new(memory: &Memory) -> io::Result<Self> {
-        let set = ObjectSet::within(memory.regions.reservation())?;
+        // SAFETY: a heap has one global mark, and that has one of these.
+        let set = unsafe { ObjectSet::for_overflow(memory) }?;
         Ok(Self { spilled: Mutex::new(Spilled { set, used: false }), limit: AtomicUsize::new(0) })
     }
 

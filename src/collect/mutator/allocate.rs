@@ -125,15 +125,19 @@ impl Allocator<'_> {
         let Barrier { thread, space, mark, .. } = self.barrier;
         let buffer = thread.unmovable_buffer(descriptor);
         // It is too small for a medium object.
-        let hole = space.take_hole(self.usage(descriptor), size, size.max(thread.regions.size() / 16))?;
+        let least = size + WORD * usize::from(descriptor.is_aligned);
+        let hole = space.take_hole(self.usage(descriptor), least, least.max(thread.regions.size() / 16))?;
         self.open(hole);
         let unused =
             thread.with_local(|local| buffer.replace(hole, &mut local.buffers, space, mark.blackens()));
         self.meters.refund(unused);
         // SAFETY: the hole was just handed to this thread.
         unsafe { hole.start.as_ptr::<u8>().write_bytes(0, hole.len()) };
-        buffer.free.bump(size)?;
-        Some(Placed { is_zero: true, ..Placed::first_in(hole) })
+        Some(Placed {
+            address: buffer.free.bump_for(descriptor, size)?,
+            is_zero: true,
+            ..Placed::first_in(hole)
+        })
     }
 
     /// Readies a hole for any objects, and counts the work of reading them.
@@ -143,7 +147,9 @@ impl Allocator<'_> {
     }
 
     fn pack(&self, size: usize, descriptor: &TypeDescriptor, usage: Usage) -> Option<Placed> {
-        Some(self.place_alone(self.barrier.space.take_packed(usage, size)?, descriptor))
+        // A filler before it could lie in another region than its header.
+        let hole = (!descriptor.is_aligned).then(|| self.barrier.space.take_packed(usage, size))??;
+        Some(self.place_alone(hole, descriptor))
     }
 
     /// For an object that fills a hole of old space.
@@ -166,7 +172,7 @@ impl Allocator<'_> {
             Some(placed)
         };
         let in_hole = || {
-            let fits = usage != Usage::Conservative && size < thread.regions.size();
+            let fits = !descriptor.is_unmovable() && size < thread.regions.size();
             Some(self.place_alone(fits.then(|| space.take_hole_for_large(size))??, descriptor))
         };
         let rounding = thread.regions.rounding(size);

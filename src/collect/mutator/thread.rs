@@ -12,7 +12,7 @@ use crate::collect::weak::WatchList;
 use crate::heap_id::HeapId;
 use crate::object::{ObjectRef, Span, Special, TypeDescriptor};
 use crate::observe::Sampler;
-use crate::os::{is_own_stack, read_stack, scan_stack};
+use crate::os::{abort, has_left_own_stack, is_own_stack, read_stack, scan_stack};
 use crate::space::{Bitmap, Memory, Regions, Space, StoreBuffer, Tlh};
 use crate::sync::{AtomicBool, Child, Mutex, ThreadId, current_thread};
 use crate::threads::Thread;
@@ -257,6 +257,12 @@ impl<'a> Running<'a> {
         let base = self.0.stack_base.get();
         if base != 0 {
             let keep = |stack: Range<usize>| {
+                if has_left_own_stack(stack.start, base) {
+                    abort(
+                        "a thread whose stack is scanned has reached a safepoint on another stack, such as an alternate \
+                         signal stack; set the stack base there first, and keep the outer stack's objects in roots",
+                    );
+                }
                 if stack.len() > INNER_STACK && !is_own_stack(&stack) { usize::MAX } else { INNER_STACK }
             };
             self.with_local(|local| {

@@ -96,7 +96,9 @@ impl Lists {
         );
         for (source, _) in self.sources.values() {
             visitor.begin(Owner::Source(&**source));
-            source.trace(&mut Tracer::new(&mut |slot| visitor.precise(slot)));
+            let mut interior = Vec::new();
+            source.trace(&mut Tracer::new(&mut |slot| visitor.precise(slot)).with_interior(&mut interior));
+            interior.into_iter().for_each(|address| visitor.ambiguous(address));
         }
         for range in &self.ranges {
             visitor.begin(Owner::Range(range));
@@ -170,7 +172,24 @@ impl RootVisitor for Gatherer<'_> {
     }
 }
 
+struct PreciseSlots<F>(F);
+
+impl<F: FnMut(Slot)> RootVisitor for PreciseSlots<F> {
+    fn precise(&mut self, slot: Slot) {
+        self.0(slot);
+    }
+
+    fn pinned(&mut self, _: Slot) {}
+
+    fn ambiguous(&mut self, _: usize) {}
+}
+
 impl Roots {
+    /// Shows each precise root outside the threads' scopes, whatever it holds, as its owner reports it.
+    pub fn for_each_slot(&self, show: impl FnMut(Slot)) {
+        self.lists.lock().visit(self.regions, std::iter::empty(), RootScope::All, &mut PreciseSlots(show));
+    }
+
     /// `ambiguous` are further words to treat conservatively.
     pub fn gather<'a>(
         &self,

@@ -6,7 +6,8 @@ mod progress;
 mod slot_range;
 
 pub(super) use blocks::{BlockTracer, Blocks};
-pub(super) use conservative::{ObjectStarts, hold_region, points_to_young};
+pub(crate) use conservative::points_to_young;
+pub(super) use conservative::{ObjectStarts, hold_region};
 pub(crate) use progress::CyclePhase;
 pub(super) use progress::{Progress, ReferenceStage};
 pub(crate) use slot_range::{Holder, SlotRange};

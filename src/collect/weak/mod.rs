@@ -9,6 +9,7 @@ mod ephemerons;
 mod hosted;
 mod monitors;
 mod references;
+mod sources;
 mod watches;
 mod weak_set;
 
@@ -18,6 +19,7 @@ pub(super) use clean_up::CleanUp;
 pub(super) use hosted::WeakPhases;
 pub(crate) use monitors::{MonitorEntry, MonitorState};
 pub(super) use references::{Discovered, Liveness, References};
+pub use sources::{Survivor, WeakSource};
 pub(crate) use watches::WatchKind;
 pub(super) use watches::{DROP_WORK, MEMBER_WORK, Place, Watch, WatchList};
 pub(crate) use weak_set::WeakSet;
@@ -28,6 +30,7 @@ use crate::sync::{Arc, Event};
 pub(crate) struct WeakTables {
     pub watches: watches::Watches,
     pub monitors: monitors::Monitors,
+    pub sources: sources::WeakSources,
     pub clean_up: Arc<CleanUp>,
     /// Signalled when references have been linked into queues.
     pub enqueued: Event,

@@ -182,8 +182,15 @@ impl References {
         }
     }
 
-    /// Starts another round or the next stage, when no work is left anywhere. False after the last stage. `traced` bytes have been reached so far.
-    pub fn advance(&mut self, weak: &WeakTables, traced: usize) -> bool {
+    /// Starts another round or the next stage, when no work is left anywhere. False after the last stage. `traced` bytes
+    /// have been reached so far. It needs a pause.
+    pub fn advance(
+        &mut self,
+        weak: &WeakTables,
+        regions: Regions,
+        traced: usize,
+        survivor: impl FnMut(ObjectRef) -> Option<ObjectRef>,
+    ) -> bool {
         if std::mem::replace(&mut self.traced, traced) != traced && !self.undecided.is_empty() {
             self.ephemerons = std::mem::take(&mut self.undecided);
             self.rounds += 1;
@@ -193,6 +200,9 @@ impl References {
         (self.stage, self.rounds) = (next, 0);
         if next.is_clearing() {
             self.unvisited = weak.watches.occupied(self.timing(), &self.places);
+        }
+        if next == ReferenceStage::Clear {
+            weak.sources.sweep(regions, survivor);
         }
         if next == ReferenceStage::Revive {
             self.revived = traced;
@@ -385,7 +395,7 @@ impl References {
                 self.absorb(worker.discovered());
             });
             while !self.has_work() {
-                if !self.advance(weak, traced) {
+                if !self.advance(weak, roots.regions, traced, |object| crew.leader.survivor(object)) {
                     return;
                 }
             }

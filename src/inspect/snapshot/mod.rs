@@ -98,6 +98,12 @@ pub(crate) fn write_snapshot(halt: &Halt<'_>, out: &mut dyn Write) -> io::Result
     out.flush()
 }
 
+/// DevTools takes `<class Point>` for an HTML element, and keeps only its first word. It does not cut at a no-break space.
+fn class_name(name: &str) -> std::borrow::Cow<'_, str> {
+    let is_like_element = name.strip_prefix("Detached ").unwrap_or(name).starts_with('<');
+    if is_like_element { name.replace(' ', "\u{a0}").into() } else { name.into() }
+}
+
 /// Each distinct name, with its index.
 #[derive(Default)]
 struct Strings {
@@ -140,7 +146,9 @@ impl Serialize for Nodes<'_> {
                     }
                     None => (SYNTHETIC, strings.index_of(format_args!("({})", group.kind)), 0),
                 },
-                Node::Object(object) => (OBJECT, strings.index_of(object.descriptor().name()), object.size()),
+                Node::Object(object) => {
+                    (OBJECT, strings.index_of(class_name(object.descriptor().name())), object.size())
+                }
             };
             // V8 keeps odd ids for the heap's own nodes.
             [kind, name, 2 * number + 1, size, graph.edge_count(node), 0, 0]
@@ -171,5 +179,14 @@ impl Serialize for Edges<'_> {
             written?;
         }
         numbers.end()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_name_is_cut_at_its_first_space() {
+        let names = ["<class Point>", "Detached <a b>", "Vec<dyn Fn>", "a table"].map(super::class_name);
+        assert_eq!(names, ["<class\u{a0}Point>", "Detached\u{a0}<a\u{a0}b>", "Vec<dyn Fn>", "a table"]);
     }
 }

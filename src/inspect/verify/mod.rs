@@ -1,5 +1,7 @@
 //! `COPPICE_VERIFY`: the heap's invariants, checked before and after each pause. A fault aborts.
 
+mod mistakes;
+
 use std::collections::{HashMap, HashSet};
 
 use crate::collect::{Collector, CyclePhase, Pause, RootScope};
@@ -9,6 +11,8 @@ use crate::space::{BLOCK, RegionIndex, Regions, RememberedSlot, State};
 struct Verifier<'a> {
     gc: &'a Collector,
     regions: Regions,
+    /// An address on the stack, above the frames of all callbacks.
+    frame: usize,
     /// A bit for the first word of each valid object.
     starts: Vec<u64>,
     logged: HashSet<Slot>,
@@ -24,14 +28,23 @@ pub(crate) fn verify(pause: &Pause<'_>) {
     let gc = pause.gc;
     let (space, memory, regions) = (&gc.space, &gc.space.memory, gc.space.memory.regions);
     let in_use: Vec<_> = memory.regions_with(State::YOUNG | State::OLD).collect();
-    let mut verifier = Verifier::new(gc);
+    let mut verifier = Verifier::new(gc, (&raw const in_use).addr());
     verifier.check_regions(&in_use);
     for &region in &in_use {
         space.objects_in(region).for_each(|object| verifier.add_object(region, object));
     }
+    let ambiguous = &mut *gc.diagnostics.ambiguous_words.lock();
+    let before = std::mem::take(ambiguous);
     for object in in_use.iter().flat_map(|&region| space.objects_in(region)) {
         let old = regions.state_at(object.address()).any(State::OLD);
         object.visit_slots(|slot| verifier.check_slot(object, slot, old));
+        if object.descriptor().special == Special::Conservative {
+            verifier.check_ambiguous(object, &before, ambiguous);
+        }
+    }
+    gc.roots.for_each_slot(|slot| verifier.check_reported(slot, &"a root source or range"));
+    for object in gc.weak.sources.objects(regions) {
+        assert!(verifier.is_valid(object), "a weak source holds {object:?}, which is not a valid object");
     }
 
     if let Some(part) = gc.roots.find_unannounced(space) {
@@ -65,7 +78,7 @@ pub(crate) fn verify(pause: &Pause<'_>) {
 }
 
 impl<'a> Verifier<'a> {
-    fn new(gc: &'a Collector) -> Self {
+    fn new(gc: &'a Collector, frame: usize) -> Self {
         let (space, memory) = (&gc.space, &gc.space.memory);
         let (regions, side) = (memory.regions, memory.finished_side());
         let (mut dirty, mut logged, mut containers) = (HashSet::new(), HashSet::new(), HashSet::new());
@@ -76,7 +89,13 @@ impl<'a> Verifier<'a> {
             log.ranges.iter().for_each(|range| range.visit(|slot| _ = dirty.insert(slot)));
             // SAFETY: objects tile each run.
             let born_old = log.born_old.iter().flat_map(|run| unsafe { run.objects() });
-            born_old.for_each(|object| object.visit_slots(|slot| _ = dirty.insert(slot)));
+            for object in born_old {
+                object.visit_slots(|slot| _ = dirty.insert(slot));
+                if object.descriptor().special == Special::Conservative {
+                    // SAFETY: they are the object's own words.
+                    dirty.extend(unsafe { object.ambiguous_words().slots() });
+                }
+            }
             log.slots.iter().for_each(|&slot| assert!(logged.insert(slot), "a slot is logged twice"));
         });
         let set =
@@ -86,7 +105,7 @@ impl<'a> Verifier<'a> {
         let is_complete = is_complete && !gc.remembered.ranks.is_empty();
         let remembered = is_complete.then(|| memory.regions_with(State::tracked(side)).map(set).collect());
         let starts = vec![0; memory.all_regions().count() * regions.size() / BLOCK];
-        Self { gc, regions, starts, logged, dirty, containers, remembered }
+        Self { gc, regions, frame, starts, logged, dirty, containers, remembered }
     }
 
     fn check_regions(&self, in_use: &[RegionIndex]) {
@@ -149,6 +168,10 @@ impl<'a> Verifier<'a> {
         let valid = self.is_valid(target);
         let state = self.regions.state_at(target.address());
         assert!(
+            valid || !self.is_interior(target),
+            "{slot:?} of {holder:?} points into the middle of an object, and a slot must hold the start of one"
+        );
+        assert!(
             valid,
             "{slot:?} of {holder:?} refers to {target:?}, which is not a valid object ({state:?})"
         );
@@ -157,6 +180,8 @@ impl<'a> Verifier<'a> {
 
     fn check_slot(&self, object: ObjectRef, slot: Slot, old: bool) {
         let holder = (object.descriptor().name(), object);
+        self.check_reported(slot, &holder);
+        self.check_is_within(object, slot);
         let referent = self.referent(slot, &holder);
         if !old {
             return;
@@ -185,7 +210,7 @@ impl<'a> Verifier<'a> {
         };
         assert!(
             state.any(State::OLD) || pending(),
-            "{slot:?} of {holder:?} refers to young {target:?} unlogged"
+            "{slot:?} of {holder:?} refers to young {target:?} unlogged: it was stored without the barrier"
         );
         if state.any(State::tracked(self.gc.space.memory.finished_side()))
             && !self.regions.in_same_region(entry.address(self.regions), target.address())
