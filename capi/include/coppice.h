@@ -7,12 +7,15 @@
  *   2. Every store to an object's slot goes through coppice_write or its kin. Only the stores that initialize
  *      the newest object, before the next safepoint and before it is shared, may be plain.
  *   3. A thread that is in the heap reaches a safepoint often, and waits only while it is blocking.
+ *   4. A thread whose stack is scanned reaches no safepoint on another stack, such as an alternate signal stack,
+ *      unless it has set its stack base there. That aborts, with a message.
+ *   COPPICE_STRESS=1 COPPICE_VERIFY=1 in the environment names most breaches of these, and of a callback's rules.
  *
  * Arguments
  *   An object is the untagged address of its header. A slot is the address of an aligned word that may hold a
  *   reference. Strings are UTF-8, and are copied. Null, an unknown constant, another thread's mutator, another
  *   heap's handle and an address outside the heap are errors. A stale object or a freed handle cannot be told,
- *   and the inline paths check only for a null mutator or type.
+ *   and the inline paths check only for a null mutator or type. Their stores may also go to slots outside the heap.
  *
  * Errors
  *   A function returns a coppice_status, or else its result, which after a failure is null, zero or false.
@@ -111,7 +114,7 @@
 /* The library. */
 
 // Rises when the library gains a function, or a struct a member. A library serves its own version and all before it.
-#define COPPICE_API_VERSION 1
+#define COPPICE_API_VERSION 2
 
 // A heap flag: each thread's registers and whole stack are conservative roots, from `coppice_enter` on. So a
 // local variable keeps its object alive and in place. It needs x86-64 or AArch64.
@@ -122,6 +125,11 @@
 
 // A heap flag: the `COPPICE_` variables of the environment are ignored.
 #define COPPICE_IGNORE_ENV 4
+
+// A heap flag, for a `tag` in the high bits: a plain pointer is a reference too, in any slot. So a type can have NaN-boxed
+// values beside pointer fields. A subnormal double may look like one, so set the lowest bit of each that is not zero
+// before you store it.
+#define COPPICE_PLAIN_POINTERS 8
 
 // A timeout that never ends.
 #define COPPICE_FOREVER 18446744073709551615ull
@@ -135,6 +143,10 @@
 // barrier. No two objects may report the same slot. The callback must accept a new object, which is all zero. It
 // still runs after a finalizer, so one that frees the table makes that a change too, and leaves nothing to report.
 #define COPPICE_CONTAINER_TYPE 4
+
+// A type flag: each object starts at a multiple of 16 bytes, as a struct with a `long double` or a vector needs. Others
+// start at a multiple of 8. These objects never move, as with `COPPICE_UNMOVABLE`.
+#define COPPICE_ALIGNED_TYPE 8
 
 // How a call ended. Later versions may add codes.
 enum coppice_status
@@ -367,6 +379,9 @@ typedef struct coppice_root_source coppice_root_source;
 // `sample_interval` and `count_allocations`.
 typedef struct coppice_site coppice_site;
 
+// Knows what has survived, through `coppice_survivor`.
+typedef struct coppice_sweeper coppice_sweeper;
+
 // Receives slots, through `coppice_visit`.
 typedef struct coppice_tracer coppice_tracer;
 
@@ -375,6 +390,9 @@ typedef struct coppice_tracked_range coppice_tracked_range;
 
 // Follows one object without keeping it alive. It is cleared before the object's finalizer runs.
 typedef struct coppice_weak_root coppice_weak_root;
+
+// A callback that sweeps a weak table in each pause.
+typedef struct coppice_weak_source coppice_weak_source;
 
 // How to make a heap. Zero is the default of each member.
 typedef struct coppice_options {
@@ -416,7 +434,8 @@ typedef struct coppice_type {
 // Reports the slots of an object, or of a root source, each once. It must not use the heap.
 //
 // It runs on any thread. For an object, mutators may be running too, so what it reads to find the slots must not
-// change once the object has passed a safepoint, unless its type is a `COPPICE_CONTAINER_TYPE`.
+// change once the object has passed a safepoint, unless its type is a `COPPICE_CONTAINER_TYPE`. Only such a type may
+// report slots that lie outside the object, such as in memory from `malloc`.
 typedef void (*coppice_trace_fn)(void *traced, struct coppice_tracer *tracer);
 
 // Describes a type to `coppice_define`. Zero is the default of each member but the first two.
@@ -452,6 +471,10 @@ typedef void (*coppice_unloaded_fn)(void *data);
 
 // Whether `object` has the contents that `key` stands for. It may read objects, and must not use the heap.
 typedef bool (*coppice_equal_fn)(const void *object, const void *key);
+
+// Passes each reference of a weak table to `coppice_survivor` exactly once, and keeps the result in its place. It may read
+// the objects that it gets back, but not follow their slots. It must not use the heap.
+typedef void (*coppice_sweep_fn)(void *data, struct coppice_sweeper *sweeper);
 
 // A heap's totals so far, and its sizes now, in bytes.
 typedef struct coppice_stats {
@@ -621,6 +644,11 @@ struct coppice_heap *coppice_heap_new_sized(const struct coppice_options *option
 // for a finalizer that is running, and starts no other. Handles can still be freed afterwards.
 coppice_status coppice_heap_free(struct coppice_heap *heap);
 
+// Whether `address` lies in a part of the heap that is in use, as each byte of an object does. Static data, stacks and
+// memory from `malloc` never do. Any thread may ask, even in a callback.
+bool coppice_contains(const struct coppice_heap *heap,
+                      const void *address);
+
 // Changes the size that the heap tries to stay under. That never makes an allocation fail.
 coppice_status coppice_set_soft_max_heap(const struct coppice_heap *heap, size_t bytes);
 
@@ -741,8 +769,16 @@ coppice_status coppice_type_release(const struct coppice_heap *heap,
 // The type that `object` was allocated with, or null if it is one of the library's own. Callbacks may call this.
 const struct coppice_type *coppice_type_of(const void *object);
 
-// Reports one slot from a `coppice_trace_fn`. The collector may rewrite it.
-coppice_status coppice_visit(struct coppice_tracer *tracer, void *slot);
+// Reports one slot from a `coppice_trace_fn`. The collector may read and rewrite it after the callback has returned, so
+// it cannot be a temporary. It holds the start of an object, and no pointer into one.
+coppice_status coppice_visit(struct coppice_tracer *tracer,
+                             void *slot);
+
+// From a root source's callback: keeps the object that `pointer` lies in alive and in place, if it lies in one. So an
+// interior pointer needs no update. For a derived pointer that may lie outside its object, or a compressed reference,
+// pass the base. It fails in the callback of an object or of a parted source.
+coppice_status coppice_visit_interior(struct coppice_tracer *tracer,
+                                      const void *pointer);
 
 // `coppice_alloc` as a function, and its slow path.
 void *coppice_alloc_slow(struct coppice_mutator *m, const struct coppice_type *type, size_t size);
@@ -759,6 +795,13 @@ void *coppice_alloc_placed(struct coppice_mutator *m,
 // Replaces a fixed array with a copy of another length, and frees it. New elements are zero. If this fails,
 // nothing changes. A safepoint.
 void *coppice_realloc_fixed(struct coppice_mutator *m, void *array, size_t length);
+
+// Returns a copy of any array with another length. New elements are zero. A fixed array is treated as by
+// `coppice_realloc_fixed`. Any other stays as it is until it is unreachable, and if it could not move, nor can the copy.
+// A container cannot be copied. A safepoint.
+void *coppice_resize(struct coppice_mutator *m,
+                     void *array,
+                     size_t length);
 
 // Hands a fixed object back to the collector, which frees it once it is unreachable.
 coppice_status coppice_free_fixed(struct coppice_mutator *m, void *object);
@@ -921,6 +964,26 @@ size_t coppice_intern_table_count(struct coppice_mutator *m, const struct coppic
 // Frees the table.
 void coppice_intern_table_free(struct coppice_intern_table *table);
 
+// Has each pause call `sweep` with `data`, perhaps several times, while all mutators are stopped, and before finalizers
+// revive anything. Change the table only from inside the heap, and pass whatever you take from it to `coppice_keep_alive`.
+// Pauses grow with the table, which those of a `coppice_intern_table` do not.
+struct coppice_weak_source *coppice_weak_source_add(struct coppice_mutator *m,
+                                                    coppice_sweep_fn sweep,
+                                                    void *data);
+
+// Stops the calls, and frees the handle.
+coppice_status coppice_weak_source_remove(struct coppice_mutator *m, struct coppice_weak_source *source);
+
+// From a `coppice_sweep_fn`: where `object` is now, or null if it has died. Null, and any address outside the heap, come back
+// as they are.
+void *coppice_survivor(struct coppice_sweeper *sweeper,
+                       void *object);
+
+// Tells a running mark that an object from a weak source's table is in use again. Call it before you store the object, or
+// hold it across a safepoint. Comparing its plain data first needs no call.
+coppice_status coppice_keep_alive(struct coppice_mutator *m,
+                                  void *object);
+
 // Makes a handle to the object's monitor.
 struct coppice_monitor *coppice_monitor_new(struct coppice_mutator *m, void *object);
 
@@ -1004,6 +1067,14 @@ coppice_status coppice_with_stack(struct coppice_mutator *m,
                                   coppice_body_fn body,
                                   void *data);
 
+// The same with no callback around your interpreter, so that `longjmp` and exceptions can cross it. It lasts until
+// `coppice_pop_stack` gets the result, which is not zero, or until the thread leaves the heap.
+size_t coppice_push_stack(struct coppice_mutator *m, coppice_stack_fn stack, void *data);
+
+// Undoes the `coppice_push_stack` that gave `pushed`, and any later ones, such as those that a `longjmp` has skipped.
+coppice_status coppice_pop_stack(struct coppice_mutator *m,
+                                 size_t pushed);
+
 // Shows `callback` what each site has allocated of each type, most bytes first.
 coppice_status coppice_allocation_sites(const struct coppice_heap *heap,
                                         coppice_site_count_fn callback,
@@ -1027,7 +1098,8 @@ coppice_status coppice_after_fork_in_child(void);
 }  // extern "C"
 #endif  // __cplusplus
 
-/* The inline paths. A JIT can emit the same steps. */
+/* The inline paths. A JIT can emit the same steps. Their slow paths are ordinary C functions, which preserve only the
+ * registers that the platform's calling convention says. */
 
 #if !defined(__GNUC__) && !defined(__clang__)
 #error "coppice.h needs the __atomic built-ins of GCC or Clang"
@@ -1123,6 +1195,8 @@ static inline bool coppice_has_type(const void *object, const coppice_type *type
 
 static inline bool coppice_private_is_armed(const coppice_mutator *m, const void *slot) {
     uintptr_t address = COPPICE_PRIVATE_CAST(uintptr_t, slot);
+    if (address - *coppice_private_at(m, COPPICE_HEAP_BASE_OFFSET) >= *coppice_private_at(m, COPPICE_HEAP_BYTES_OFFSET))
+        return false;
     uintptr_t word = *coppice_private_at(m, COPPICE_LOG_TABLE_OFFSET) + (address >> COPPICE_LOG_BLOCK_SHIFT) * 8;
     uint64_t bits = __atomic_load_n(COPPICE_PRIVATE_CAST(const uint64_t *, word), __ATOMIC_ACQUIRE);
     return bits >> (address >> COPPICE_LOG_BIT_SHIFT & 63) & 1;
@@ -1143,7 +1217,8 @@ static inline bool coppice_private_matters(const coppice_mutator *m, uintptr_t w
 }
 
 /** The write barrier alone, for any value. Follow it with a release store or an atomic update, before the next
- * safepoint. */
+ * safepoint. It does nothing for a slot outside the heap, so one store can serve objects and roots alike. Such a slot
+ * keeps nothing alive unless it is a root, or belongs to a container that has begun a change. */
 static inline coppice_status coppice_barrier(coppice_mutator *m, void *slot) {
     if (__builtin_expect(m && !coppice_private_is_armed(m, slot), 1)) return COPPICE_OK;
     return coppice_barrier_slow(m, slot);
@@ -1173,7 +1248,7 @@ static inline coppice_status coppice_write_word(coppice_mutator *m, void *slot, 
     return status;
 }
 
-/** Stores a pointer, as it is, in an object's slot. */
+/** Stores a pointer, as it is, in an object's slot. In a tagged heap it needs its tag, or COPPICE_PLAIN_POINTERS. */
 static inline coppice_status coppice_write(coppice_mutator *m, void *slot, const void *pointer) {
     return coppice_write_word(m, slot, COPPICE_PRIVATE_CAST(uintptr_t, pointer));
 }

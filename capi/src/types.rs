@@ -296,11 +296,15 @@ pub unsafe extern "C" fn coppice_type_of(object: *const c_void) -> *const coppic
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn coppice_visit(tracer: *mut coppice_tracer, slot: *mut c_void) -> coppice_status {
     // SAFETY: the header's contract.
-    status(|| unsafe {
-        demand(!slot.is_null() && slot.cast::<usize>().is_aligned(), "`slot` is null or misaligned")?;
-        required(tracer.cast::<Tracer<'_>>().as_mut(), "tracer")?.visit(Slot::from_ptr(slot.cast()));
-        Ok(())
-    })
+    unsafe {
+        let checked = value(|| {
+            demand(!slot.is_null() && slot.cast::<usize>().is_aligned(), "`slot` is null or misaligned")?;
+            required(tracer.cast::<Tracer<'_>>().as_mut(), "tracer").map(Some)
+        });
+        // Not within `value`: a panic here is in the middle of a collection, and must abort.
+        checked.into_iter().for_each(|tracer| tracer.visit(Slot::from_ptr(slot.cast())));
+    }
+    coppice_last_status()
 }
 
 /// From a root source's callback: keeps the object that `pointer` lies in alive and in place, if it lies in one. So an

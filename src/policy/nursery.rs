@@ -226,7 +226,9 @@ impl Policy {
             _ => 1.0,
         };
         let room = self.sizing.ceiling(heap).saturating_sub(heap.used());
-        let affordable = (room as f64 / (1.0 + copies)) as usize;
+        // The last survivors will be copied too.
+        let spare = room as f64 - self.tenuring.flipped as f64 * copies.min(1.0);
+        let affordable = (spare / (1.0 + copies)) as usize;
         let size = size.min(heap.charged + affordable.max(self.sizing.least_nursery() / 4));
 
         if self.nursery.unseen != 0 && !must_copy {

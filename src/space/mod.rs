@@ -168,7 +168,8 @@ impl Space {
     /// 128 regions of 32 KiB.
     pub fn for_tests() -> Self {
         let config = crate::config::Config::default().ignore_env().max_heap(4 << 20).region_size(32 << 10);
-        Self::new(&config.resolve().unwrap(), Tagging::PLAIN).unwrap()
+        // So that it and its bitmaps are all open.
+        Self::new(&config.pretouch(true).resolve().unwrap(), Tagging::PLAIN).unwrap()
     }
 
     /// A stand-in for an object at a word of the heap, for structures that only keep addresses.

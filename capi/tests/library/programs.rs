@@ -126,13 +126,17 @@ fn the_verifier_names_each_mistake() {
         ("interior", "points into the middle of an object"),
         ("barrier", "stored without the barrier"),
         ("conservative", r#"conservative "Box" was given a pointer to a young object without the barrier"#),
-        ("untagged", "holds an untagged pointer"),
-        ("untagged-root", "holds an untagged pointer"),
+        ("untagged", "hold an untagged pointer"),
+        ("untagged-root", "hold an untagged pointer"),
         ("signal-stack", "alternate signal stack"),
     ] {
         let output = program().arg(mistake).env("COPPICE_VERIFY", "1").output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && said.contains(name), "{mistake}: {said}");
+        // A number may look like an untagged pointer, so that is only a warning.
+        assert!(
+            output.status.success() == mistake.starts_with("untagged") && said.contains(name),
+            "{mistake}: {said}"
+        );
     }
 }
 

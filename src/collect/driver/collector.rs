@@ -62,6 +62,8 @@ pub(crate) struct Diagnostics {
     pub(super) verify: Option<fn(&Pause<'_>)>,
     /// For that: the words of conservative objects that pointed into the heap when it last ran.
     pub ambiguous_words: Mutex<HashMap<Address, usize>>,
+    /// Only pauses use it, so it is relaxed.
+    pub has_warned_of_tags: AtomicBool,
     /// Counted for `COPPICE_STRESS`, so relaxed.
     pub(super) safepoints: AtomicU64,
     pub(super) retries: AtomicU64,
@@ -134,6 +136,7 @@ impl Collector {
                 exhaustion: Exhaustion::default(),
                 verify: settings.verify.then_some(verify),
                 ambiguous_words: Mutex::default(),
+                has_warned_of_tags: AtomicBool::new(false),
                 safepoints: AtomicU64::new(0),
                 retries: AtomicU64::new(0),
                 created: Instant::now(),

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use super::Verifier;
 use crate::collect::points_to_young;
 use crate::object::{ADDRESS_BITS, Address, ObjectRef, Slot, Special};
-use crate::os::is_own_stack;
+use crate::os::{is_own_stack, warn};
 use crate::space::State;
+use crate::sync::Ordering;
 
 impl Verifier<'_> {
     /// For a slot that `holder` has just reported, which may lie anywhere.
@@ -23,11 +24,16 @@ impl Verifier<'_> {
             .then(|| self.regions.contain(word))
             .flatten()
             .map(|at| unsafe { ObjectRef::at(at) });
-        assert!(
-            tagging.other_tag() == 0 || !plain.is_some_and(|object| self.is_valid(object)),
-            "{slot:?} of {holder:?} holds an untagged pointer, which the collector does not follow in a tagged heap; tag \
+        // Only a warning, since an integer or a float may equal an address.
+        if tagging.other_tag() != 0
+            && plain.is_some_and(|object| self.is_valid(object))
+            && !self.gc.diagnostics.has_warned_of_tags.swap(true, Ordering::Relaxed)
+        {
+            warn(format_args!(
+                "warning: {slot:?} of {holder:?} seems to hold an untagged pointer, which the collector does not follow in a tagged heap; tag \
              it, or let the heap take plain pointers too"
-        );
+            ));
+        }
     }
 
     pub(super) fn check_is_within(&self, object: ObjectRef, slot: Slot) {
