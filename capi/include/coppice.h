@@ -798,7 +798,7 @@ void *coppice_realloc_fixed(struct coppice_mutator *m, void *array, size_t lengt
 
 // Returns a copy of any array with another length. New elements are zero. A fixed array is treated as by
 // `coppice_realloc_fixed`. Any other stays as it is until it is unreachable, and if it could not move, nor can the copy.
-// A container cannot be copied. A safepoint.
+// A type's finalizer runs for both, so clear what the first no longer owns. A container cannot be copied. A safepoint.
 void *coppice_resize(struct coppice_mutator *m,
                      void *array,
                      size_t length);

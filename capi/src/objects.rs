@@ -92,7 +92,7 @@ pub unsafe extern "C" fn coppice_realloc_fixed(
 
 /// Returns a copy of any array with another length. New elements are zero. A fixed array is treated as by
 /// `coppice_realloc_fixed`. Any other stays as it is until it is unreachable, and if it could not move, nor can the copy.
-/// A container cannot be copied. A safepoint.
+/// A type's finalizer runs for both, so clear what the first no longer owns. A container cannot be copied. A safepoint.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn coppice_resize(
     m: *mut coppice_mutator,

@@ -25,7 +25,7 @@ struct Source(coppice_sweep_fn, UserData);
 
 // SAFETY: the header's contract covers the table.
 unsafe impl WeakSource for Source {
-    fn sweep(&self, mut survivor: &mut Survivor<'_>) {
+    unsafe fn sweep(&self, mut survivor: &mut Survivor<'_>) {
         let Self(Some(sweep), data) = *self else { return };
         // SAFETY: as above.
         forbidding("by a weak source", || unsafe { sweep(data.get(), (&raw mut survivor).cast()) });
@@ -44,7 +44,8 @@ pub extern "C" fn coppice_weak_source_add(
     value(|| {
         let (m, source) =
             (mutator(m)?, Arc::new(Source(Some(required(sweep, "sweep")?), UserData::new(data))));
-        m.add_weak_source(source.clone());
+        // SAFETY: the header's contract.
+        unsafe { m.add_weak_source(source.clone()) };
         Ok(hand_out(coppice_weak_source(source)))
     })
 }
@@ -80,7 +81,7 @@ pub unsafe extern "C" fn coppice_keep_alive(m: *mut coppice_mutator, object: *mu
     // SAFETY: the header's contract.
     status(|| unsafe {
         let m = mutator(m)?;
-        m.keep_alive(valid_object(&m, object, "object")?);
+        m.keep_alive(required(ObjectRef::from_word(object.expose_provenance()), "object")?);
         Ok(())
     })
 }

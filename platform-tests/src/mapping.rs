@@ -79,8 +79,8 @@ fn a_full_heap_says_so_and_goes_on() {
     let heap = RawHeap::new(config().max_heap(16 * MIB).pretouch(true)).unwrap();
     let bytes = heap.define(TypeDescriptor::array("Bytes", 0, 1).unwrap());
     for _ in 0..2 {
-        // SAFETY: the descriptor is the heap's.
         let roots = heap.enter(|m| {
+            // SAFETY: the descriptor is the heap's.
             Vec::from_iter((0..).map_while(|_| unsafe { m.alloc(bytes, 4000).map(|it| m.root(it)).ok() }))
         });
         assert!(roots.len() * 4000 > 14 * MIB);

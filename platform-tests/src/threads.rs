@@ -35,7 +35,7 @@ fn threads_replace_parts_of_their_trees_through_every_kind_of_collection() {
         let of = node_type(&heap);
         let whole = tree(m, of, DEPTH, 1);
         for step in 0..4000 {
-            let number = 1 << (DEPTH - 5) | (step * 2_654_435_761 + seed) % (1 << (DEPTH - 5));
+            let number = (1 << (DEPTH - 5)) + (step * 2_654_435_761 + seed) % (1 << (DEPTH - 5));
             let part = tree(m, of, 5, number);
             // SAFETY: roots hold valid objects, and the tree is complete.
             unsafe {

@@ -76,6 +76,8 @@ impl Tagging {
     ///     m.write_word(globals.slot(16), tagging.encode(young));
     ///     m.collect(coppice_gc::CollectionKind::Scavenge);
     ///     assert_eq!(globals.slot(8).read_word() | tagging.tag(), globals.slot(16).read_word());
+    ///     assert!(m.compare_exchange(globals.slot(8), globals.slot(8).read(), Some(globals)).is_ok());
+    ///     assert_eq!(globals.slot(8).read_word(), globals.to_word());
     /// });
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```

@@ -9,4 +9,4 @@ pub(crate) use history::History;
 pub(crate) use pause_record::{PausePhase, PauseRecord};
 pub(crate) use profiler::Profiler;
 pub use profiler::Site;
-pub(crate) use sampler::{Sampler, StackCallback};
+pub(crate) use sampler::{Sampler, StackCallback, StackFn};

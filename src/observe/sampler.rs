@@ -21,7 +21,7 @@ use crate::sync::{Arc, Mutex};
 /// Deeper stacks lose their outermost frames, or a recursion would take memory quadratic in its depth.
 const MAX_FRAMES: usize = 128;
 
-type StackFn<'a> = dyn Fn(&mut Vec<Site>) + 'a;
+pub(crate) type StackFn<'a> = dyn Fn(&mut Vec<Site>) + 'a;
 
 pub(crate) type StackCallback = Option<NonNull<StackFn<'static>>>;
 

@@ -116,10 +116,7 @@ impl<'a> Tables<'a> {
         let mut locations = vec![self.location(&stack.type_name, "", 0)];
         locations.extend(stack.frames.iter().map(|site| self.location(&site.name, &site.file, site.line)));
         let label = self.pair(["type", &stack.type_name]);
-        Message::default()
-            .numbers(1, &locations)
-            .numbers(2, &[stack.count as u64, stack.bytes as u64])
-            .message(3, label)
+        Message::default().numbers(1, &locations).numbers(2, &[stack.count, stack.bytes]).message(3, label)
     }
 }
 

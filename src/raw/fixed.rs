@@ -121,8 +121,8 @@ impl RawMutator {
     }
 
     /// Returns a copy of any array with `len` elements, as [`Self::realloc_fixed`] does, which it calls for a fixed one. Any
-    /// other stays as it is, and is collected once it is unreachable. The copy of one that never moves is unmovable. This
-    /// is a safepoint.
+    /// other stays as it is, and is collected once it is unreachable. The copy of one that never moves is unmovable. If the
+    /// type has a finalizer, that runs for both, so clear what the first no longer owns. This is a safepoint.
     ///
     /// # Panics
     /// If it is no array, or is a container, whose copy would report the same slots.
@@ -136,8 +136,9 @@ impl RawMutator {
             descriptor.is_array() && !descriptor.is_container(),
             "{array:?} is no array, or is a container"
         );
-        let stays =
-            gc.is_large(array.size()) || gc.space.memory.regions.usage_at(array.address()) != Usage::Movable;
+        let regions = gc.space.memory.regions;
+        let info = regions.info(regions.index_of(array.address()));
+        let stays = gc.is_large(array.size()) || info.usage() != Usage::Movable || info.is_anchored();
         // SAFETY: the caller's promise, and the root keeps the array and so its descriptor.
         unsafe {
             if self.is_fixed(array) {

@@ -165,7 +165,7 @@ impl RawMutator {
         self.0.before_any_store(slot);
     }
 
-    /// Stores a reference, with the heap's tag and the barrier.
+    /// Stores a reference, with the heap's tag and the barrier. For a [plain](Tagging::or_plain) one use [`Self::write_word`].
     ///
     /// # Safety
     /// `slot` is a slot of a valid object of this heap, and `value` is valid.
@@ -200,9 +200,14 @@ impl RawMutator {
         // SAFETY: the caller's promise, which covers the slot's contents too.
         unsafe {
             let reference = |word| ObjectRef::from_word(word & ADDRESS_BITS);
-            self.compare_exchange_word(slot, self.word(current), self.word(new))
-                .map(reference)
-                .map_err(reference)
+            let mut result = self.compare_exchange_word(slot, self.word(current), self.word(new));
+            if let Some(plain) = current.map(ObjectRef::to_word)
+                && result == Err(plain)
+                && self.tagging().other_tag() == 0
+            {
+                result = self.compare_exchange_word(slot, plain, new.map_or(0, ObjectRef::to_word));
+            }
+            result.map(reference).map_err(reference)
         }
     }
 
@@ -272,7 +277,10 @@ impl RawMutator {
 
     /// Has pauses sweep a weak table of the embedder's, until it is removed or the heap is dropped. Adding it again
     /// does nothing.
-    pub fn add_weak_source(&self, source: Arc<dyn WeakSource>) {
+    ///
+    /// # Safety
+    /// It serves no other heap, and each of its references into this one is valid.
+    pub unsafe fn add_weak_source(&self, source: Arc<dyn WeakSource>) {
         self.0.gc.weak.sources.add(source);
     }
 
@@ -284,11 +292,13 @@ impl RawMutator {
     /// Tells a running mark that an object from a [`WeakSource`] is in use again.
     ///
     /// # Safety
-    /// The thread has read it from such a table since its last safepoint, and it lies in this heap.
+    /// The thread has read it from such a table since its last safepoint.
     #[inline]
     pub unsafe fn keep_alive(&self, object: ObjectRef) {
         // None is refused: the table was swept in the pause in which the mark began to clear.
-        self.0.stores().revive(object);
+        if self.0.thread.regions.contain(object.to_word()).is_some() {
+            self.0.stores().revive(object);
+        }
     }
 
     /// See [`Mutator::safepoint`](crate::Mutator::safepoint).

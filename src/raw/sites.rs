@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::{RawHeap, RawMutator};
 use crate::collect::Inside;
-use crate::observe::{Site, StackCallback};
+use crate::observe::{Site, StackCallback, StackFn};
 use crate::stats::{SiteName, SiteStats};
 
 impl RawHeap {
@@ -52,7 +52,7 @@ impl RawMutator {
     /// It nests with stays, with blocking regions and with others of either form: it is dropped before the one that it began
     /// in ends, and not within one that began later.
     pub unsafe fn push_stack(&self, stack: impl Fn(&mut Vec<Site>) + 'static) -> PushedStack {
-        let stack: Rc<dyn Fn(&mut Vec<Site>)> = Rc::new(stack);
+        let stack: Rc<StackFn<'static>> = Rc::new(stack);
         let outer = self.0.thread.sampler.stack.replace(Some(NonNull::from(&*stack)));
         PushedStack { inside: self.0, outer, _stack: stack }
     }
@@ -63,7 +63,7 @@ impl RawMutator {
 pub struct PushedStack {
     inside: Inside<'static>,
     outer: StackCallback,
-    _stack: Rc<dyn Fn(&mut Vec<Site>)>,
+    _stack: Rc<StackFn<'static>>,
 }
 
 impl Drop for PushedStack {

@@ -122,7 +122,7 @@ fn work(m: &mut Mutator, places: &Root<[Place]>, rng: &mut Rng) {
 /// Returns the number of moves.
 pub fn run(plan: &Plan, hooks: &Arc<Hooks>, progress: &AtomicU64) -> u64 {
     let mut rng = Rng::with_seed(plan.seed);
-    let heap = Heap::new(plan.config.clone().max_heap(32 << 20).region_size(32 << 10))
+    let heap = Heap::new(plan.config.clone().max_heap(32 << 20).region_size(32 << 10).tlh_size(8 << 10))
         .expect("the settings are sound");
     let places = heap.enter(|m| {
         let count = one_of(&mut rng, &[4, 60, 1000]);

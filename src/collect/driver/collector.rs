@@ -177,6 +177,12 @@ impl Collector {
         }
     }
 
+    /// A mark needs that. So does the verifier, to tell a store to a conservative object from one with no barrier: its value
+    /// may point into a region that only later becomes young.
+    pub(super) fn logs_every_store(&self) -> bool {
+        self.mark.is_running() || (self.settings.verify && self.remembered.log.expects_ambiguous_words())
+    }
+
     pub fn register(&self, name: String) -> Arc<MutatorThread> {
         let _no_fork = self.threads.fork_gate.pass();
         // The registry's lock orders this with the end of a pause, which tells every record whether a mark is running.
@@ -184,7 +190,7 @@ impl Collector {
             MutatorState::new(
                 self.id,
                 &self.space.memory,
-                self.mark.is_running(),
+                self.logs_every_store(),
                 Sampler::new(&self.diagnostics.profiler),
             )
         };

@@ -175,7 +175,7 @@ pub(super) fn lead(
         if !gc.marking().is_tracking() {
             gc.remembered.backlog.drop_deferred();
         }
-        gc.threads.world.for_each(|thread| thread.store_buffer.set_marking(gc.mark.is_running()));
+        gc.threads.world.for_each(|thread| thread.store_buffer.set_marking(gc.logs_every_store()));
         gc.replan();
         // Otherwise a stale entry of some queue or remembered set may lead to a free region.
         if gc.mark.phase() == CyclePhase::Idle

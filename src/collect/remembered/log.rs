@@ -146,6 +146,10 @@ impl BarrierLog {
         self.any_ambiguous.store(true, Ordering::Relaxed);
     }
 
+    pub fn expects_ambiguous_words(&self) -> bool {
+        self.any_ambiguous.load(Ordering::Relaxed)
+    }
+
     /// Takes all that a stopped thread has logged.
     pub fn adopt(&self, buffer: &mut LogBuffer) {
         let adopted = &mut *self.adopted.lock();

@@ -20,7 +20,10 @@ pub unsafe trait WeakSource: Send + Sync {
     ///
     /// It runs while all mutators are stopped, perhaps several times in one pause, and before finalizers revive anything.
     /// It must not use the heap. A panic in it aborts the process.
-    fn sweep(&self, survivor: &mut Survivor<'_>);
+    ///
+    /// # Safety
+    /// Only the collector calls it.
+    unsafe fn sweep(&self, survivor: &mut Survivor<'_>);
 }
 
 #[derive(Default)]
@@ -43,9 +46,10 @@ impl WeakSources {
     /// For a pause. An object that lies outside the heap always survives.
     pub fn sweep(&self, regions: Regions, mut survivor: impl FnMut(ObjectRef) -> Option<ObjectRef>) {
         for source in &*self.0.lock() {
-            source.sweep(&mut |object| {
-                regions.contain(object.to_word()).map_or(Some(object), |_| survivor(object))
-            });
+            // SAFETY: this is the collector.
+            unsafe {
+                source.sweep(&mut |it| regions.contain(it.to_word()).map_or(Some(it), |_| survivor(it)))
+            };
         }
     }
 

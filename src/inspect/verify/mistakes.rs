@@ -9,12 +9,15 @@ use crate::os::{is_own_stack, warn};
 use crate::space::State;
 use crate::sync::Ordering;
 
+/// More than a callback's frames take. A stack with no limit has bounds that reach down to memory from `malloc`.
+const CALLBACK_STACK: usize = 8 << 20;
+
 impl Verifier<'_> {
     /// For a slot that `holder` has just reported, which may lie anywhere.
     pub(super) fn check_reported(&self, slot: Slot, holder: &dyn std::fmt::Debug) {
         let address = slot.address().0;
         assert!(
-            !(address < self.frame && is_own_stack(&(address..self.frame))),
+            !(self.frame.wrapping_sub(address) < CALLBACK_STACK && is_own_stack(&(address..self.frame))),
             "{holder:?} visited a temporary, which is gone when the collector updates it; visit the slot itself, or in a \
              root source visit the pointer as an interior one"
         );

@@ -229,12 +229,12 @@ impl<'a> Actor<'a> {
                 ));
             }
             ..500 => self.put_new(),
-            ..940 => {
+            500..940 => {
                 let object = self.pick();
                 self.put(object);
             }
-            ..980 => self.use_root(),
-            ..990 => self.use_weak(),
+            940..980 => self.use_root(),
+            980..990 => self.use_weak(),
             _ if one_in(&mut self.rng, 200) => self.put_unloadable(),
             _ => self.use_finalizers(),
         }
