@@ -63,10 +63,11 @@ impl Context {
             return None;
         }
         let more = (next + size + PIECE).min(end) - limit;
+        // First, since an atomic update after the zeroing would wait for all of its misses.
+        self.count(more, true);
         // SAFETY: the TLH is this thread's, and nothing has been allocated beyond the limit.
         unsafe { std::ptr::with_exposed_provenance_mut::<u8>(limit - WORD).write_bytes(0, more) };
         self.limit.set(limit + more);
-        self.count(more, true);
         self.bump(size)
     }
 
