@@ -29,13 +29,9 @@ fn apart(test: impl FnOnce()) {
 }
 
 fn set_limit(resource: u32, bytes: usize) {
+    let limit = libc::rlimit { rlim_cur: bytes as _, rlim_max: bytes as _ };
     // SAFETY: it only reads the struct.
-    assert_eq!(
-        unsafe {
-            libc::setrlimit(resource as _, &libc::rlimit { rlim_cur: bytes as _, rlim_max: bytes as _ })
-        },
-        0
-    );
+    assert_eq!(unsafe { libc::setrlimit(resource as _, &limit) }, 0);
 }
 
 /// A line of the process's status, in bytes.
@@ -140,7 +136,7 @@ fn a_huge_page_that_is_partly_released_is_not_advised() {
         heap.enter(|m| {
             let mut arrays = fill(&heap, m, 800);
             arrays.sort_unstable_by_key(|array| array.to_word());
-            let kept = Vec::from_iter(arrays.extract_if(.., |array| array.to_word() / (MIB / 4) % 8 == 0));
+            let kept = Vec::from_iter(arrays.extract_if(.., |array| array.to_word() % (2 * MIB) < MIB / 4));
             let advised = || kept.iter().filter(|array| has_flag(array.to_word(), "hg")).count();
             let all = advised();
             assert!(size.trim() != "2097152" || all >= kept.len() - 1);
