@@ -102,7 +102,7 @@ fn a_heap_that_cannot_be_mapped_is_an_error() {
     for_each_call(|calls| {
         let hooks = Hooks::new(1);
         hooks.install();
-        hooks.inject(Fault::Map, calls, 1);
+        hooks.inject(Fault::Map, calls.start..u64::MAX, 1);
         let (made, failed) = (Heap::new(config()), hooks.failures(Fault::Map) != 0);
         assert!(
             if failed { matches!(made, Err(HeapError::Reserve { .. })) } else { made.is_ok() },
@@ -110,6 +110,17 @@ fn a_heap_that_cannot_be_mapped_is_an_error() {
         );
         failed
     });
+}
+
+#[test]
+fn a_reservation_that_is_refused_is_tried_again_smaller() {
+    let hooks = Hooks::new(1);
+    hooks.install();
+    // It starts at sixteen times the limit, and halves.
+    for (refusals, is_made) in [(4, true), (5, false)] {
+        hooks.inject(Fault::Map, 0..refusals, 1);
+        assert_eq!(Heap::new(config()).is_ok(), is_made);
+    }
 }
 
 #[test]
