@@ -8,7 +8,7 @@ use crate::config::Settings;
 use crate::harness::Witness;
 use crate::object::{Address, ObjectRef, Slot, Span, Tagging, WORD};
 use crate::os::{GRANULE, Pages};
-use crate::space::{Space, State};
+use crate::space::{RegionIndex, Space, State};
 use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 pub(crate) const REGION: usize = GRANULE;
@@ -33,7 +33,9 @@ impl Heap {
         let settings = Settings { region_size: REGION, max_heap: regions * REGION, ..Settings::default() };
         let space = Space::new(&settings, Tagging::PLAIN).unwrap();
         let base = space.memory.regions.base();
-        for word in Pages::around(space.memory.log_bits.word_address(base).0).range.clone().step_by(WORD) {
+        let region_table = Address::of(space.memory.regions.info(RegionIndex::new(0)));
+        let tables = [space.memory.log_bits.word_address(base), region_table];
+        for word in tables.into_iter().flat_map(|table| Pages::around(table.0).range.clone().step_by(WORD)) {
             // SAFETY: the tables are new, and hold nothing but atomics.
             unsafe { Address(word).as_ptr::<AtomicU64>().write(AtomicU64::new(0)) };
         }
