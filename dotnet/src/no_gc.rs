@@ -45,9 +45,8 @@ struct Region {
     /// Both are for small objects, and for the others.
     start: [usize; 2],
     budget: [usize; 2],
-    /// With the bytes after which it is due.
-    callback: Option<(&'static mut Callback, usize)>,
-    has_had_callback: bool,
+    /// With the part of each budget after which it is due.
+    callback: Option<(&'static mut Callback, [usize; 2])>,
 }
 
 impl Region {
@@ -57,9 +56,13 @@ impl Region {
     }
 }
 
+fn exceeds(bytes: [usize; 2], limit: [usize; 2]) -> bool {
+    (0..2).any(|heap| bytes[heap] > with_slack(limit[heap]))
+}
+
 #[derive(Default)]
 struct State {
-    /// A thread has asked for one, and has not ended it yet.
+    /// A thread has asked for one, which has not ended yet.
     is_claimed: bool,
     region: Option<Region>,
     /// Why there is no region any more.
@@ -88,14 +91,14 @@ impl NoGc {
         self.is_active.load(Ordering::Relaxed)
     }
 
-    /// Comes before `begin`. False if a region has been started and not ended.
+    /// Comes before `begin`. False if there is a region, or one is starting.
     pub fn claim(&self) -> bool {
         !std::mem::replace(&mut self.state.lock().is_claimed, true)
     }
 
     pub fn begin(&self, budget: [usize; 2]) {
         let mut state = self.state.lock();
-        state.region = Some(Region { start: allocated(), budget, callback: None, has_had_callback: false });
+        state.region = Some(Region { start: allocated(), budget, callback: None });
         self.is_active.store(true, Ordering::Relaxed);
     }
 
@@ -104,7 +107,8 @@ impl NoGc {
         let mut state = self.state.lock();
         let Some(region) = state.region.take() else { return false };
         self.is_active.store(false, Ordering::Relaxed);
-        state.end = why;
+        // A program that overran its budget need not end the region before it starts another.
+        (state.end, state.is_claimed) = (why, false);
         region.callback.into_iter().for_each(|(callback, _)| state.schedule(callback, true));
         true
     }
@@ -116,16 +120,20 @@ impl NoGc {
         std::mem::take(&mut state.end)
     }
 
+    /// `after` is a part of the two budgets together, and the callback is due when that part of either is spent. So it
+    /// comes before the region's end, whichever kind of object the program allocates.
     pub fn add_callback(&self, callback: &'static mut Callback, after: usize) -> CallbackStatus {
         let Some(region) = &mut self.state.lock().region else { return CallbackStatus::NotStarted };
-        if region.has_had_callback {
+        if region.callback.is_some() {
             return CallbackStatus::AlreadyRegistered;
         }
-        let budget = region.budget[0].max(region.budget[1]);
-        if after > budget || region.spent().into_iter().any(|spent| spent > with_slack(after)) {
+        let total: usize = region.budget.iter().sum();
+        let parts =
+            region.budget.map(|budget| (budget as u128 * after as u128 / total.max(1) as u128) as usize);
+        if after > total || exceeds(region.spent(), parts) {
             return CallbackStatus::InsufficientBudget;
         }
-        (region.callback, region.has_had_callback) = (Some((callback, after)), true);
+        region.callback = Some((callback, parts));
         CallbackStatus::Succeeded
     }
 
@@ -133,14 +141,13 @@ impl NoGc {
     pub fn is_exceeded_by(&self, more: [usize; 2]) -> bool {
         let state = &mut *self.state.lock();
         let Some(region) = &mut state.region else { return false };
-        let (spent, budget) = (region.spent(), region.budget);
-        let exceeds =
-            |limit: [usize; 2]| (0..2).any(|heap| spent[heap] + more[heap] > with_slack(limit[heap]));
-        if let Some((callback, _)) = region.callback.take_if(|&mut (_, after)| exceeds([after; 2])) {
+        let spent = region.spent();
+        let spent = [0, 1].map(|heap| spent[heap].saturating_add(more[heap]));
+        if let Some((callback, _)) = region.callback.take_if(|&mut (_, parts)| exceeds(spent, parts)) {
             state.schedule(callback, false);
             return false;
         }
-        exceeds(budget)
+        exceeds(spent, region.budget)
     }
 
     pub fn has_due_callbacks(&self) -> bool {

@@ -201,13 +201,33 @@ static class SystemGC
         using var called = new ManualResetEventSlim();
         Throws<InvalidOperationException>(() => GC.RegisterNoGCRegionCallback(MiB, called.Set));
         Check(GC.TryStartNoGCRegion(10 * MiB));
-        GC.RegisterNoGCRegionCallback(5 * MiB, called.Set);
+        // Small and large objects have 10 MiB each.
+        Throws<InvalidOperationException>(() => GC.RegisterNoGCRegionCallback(22 * MiB, called.Set));
+        foreach (var (threshold, before, after) in new[] { (6, 2, 2), (16, 3, 2) })
+        {
+            GC.RegisterNoGCRegionCallback(threshold * MiB, called.Set);
+            Throws<InvalidOperationException>(() => GC.RegisterNoGCRegionCallback(18 * MiB, called.Set));
+            Churn(before * MiB);
+            GC.WaitForPendingFinalizers();
+            Check(!called.IsSet);
+            Churn(after * MiB);
+            Check(called.Wait(TimeSpan.FromMinutes(1)));
+            called.Reset();
+        }
         Throws<InvalidOperationException>(() => GC.RegisterNoGCRegionCallback(6 * MiB, called.Set));
-        Churn(4 * MiB);
-        GC.WaitForPendingFinalizers();
-        Check(!called.IsSet);
-        Churn(2 * MiB);
-        called.Wait();
+        GC.EndNoGCRegion();
+    }
+
+    [Test]
+    public static void ANoGCRegionCanFollowOneThatACollectionEnded()
+    {
+        Check(GC.TryStartNoGCRegion(MiB));
+        foreach (var end in new Action[] { GC.Collect, () => Churn(5 * MiB) })
+        {
+            end();
+            Check(GC.TryStartNoGCRegion(MiB));
+            Equal(GCLatencyMode.NoGCRegion, GCSettings.LatencyMode);
+        }
         GC.EndNoGCRegion();
     }
 
