@@ -59,6 +59,8 @@ pub struct History {
     created: Instant,
     /// For each generation: the collections that included it, and when the last started and how long it paused.
     pub generations: [(usize, Duration, Duration); 3],
+    /// How many of those of generation 2 were marks.
+    pub marks: usize,
     pub paused: Duration,
     /// The share of the time since the collection before it that the last one paused for.
     pub last_paused_share: f64,
@@ -75,6 +77,7 @@ impl Default for History {
         Self {
             created: Instant::now(),
             generations,
+            marks: 0,
             paused,
             last_paused_share,
             records,
@@ -101,6 +104,7 @@ impl History {
     pub fn add(&mut self, stats: &CollectionStats, extras: Extras) {
         let (now, scavenger) = (self.now(), &stats.scavenger);
         self.paused += stats.pause;
+        self.marks += usize::from(stats.started_mark);
         let generation = match stats.kind {
             _ if stats.started_mark => OLDEST,
             CollectionKind::Scavenge => extras.requested.unwrap_or(0).min(1),

@@ -18,7 +18,7 @@ use crate::signals::{Notice, Notices};
 use crate::stacks::Stacks;
 use crate::types;
 
-/// What pauses and calls share. Its atomics change only in pauses, whose ends publish them, so they are relaxed.
+/// What pauses and calls share. Its atomics guard nothing, and the end of a pause publishes them, so they are relaxed.
 #[derive(Default)]
 pub struct Clr {
     pub handles: Handles,
@@ -32,6 +32,8 @@ pub struct Clr {
     pub condemned: AtomicI32,
     /// The program has asked for a full collection, and for all pauses since. What that made old is generation 1.
     pub has_newly_old: AtomicBool,
+    /// The program has set `CompactOnce`, which the next blocking collection of generation 2 undoes.
+    pub compacts_once: AtomicBool,
     /// Only the leader of a pause takes this lock.
     pause: Mutex<Pause>,
 }
@@ -92,6 +94,9 @@ impl Clr {
         self.pauses.fetch_add(1, Ordering::Relaxed);
         if is_full || requested.is_none() {
             self.has_newly_old.store(requested.is_some(), Ordering::Relaxed);
+        }
+        if is_full && requested.is_none_or(|generation| generation == OLDEST) {
+            self.compacts_once.store(false, Ordering::Relaxed);
         }
         if is_full || stats.started_mark {
             self.notices.give(Notice::Approach);

@@ -1,6 +1,6 @@
 //! What the runtime's calls do, where that takes the collector: starting, allocating and collecting.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{LazyLock, OnceLock};
 
 use coppice_host::stats::CollectionKind;
@@ -133,10 +133,6 @@ impl Mode {
     }
 }
 
-/// `GCLargeObjectHeapCompactionMode`, which a full collection resets. It guards nothing, so it is relaxed.
-pub static LARGE_COMPACTION: AtomicI32 = AtomicI32::new(NO_LARGE_COMPACTION);
-const NO_LARGE_COMPACTION: i32 = 1;
-
 /// Whether under 30% is left of what brings on the next collection of a generation, which is the runtime's own test.
 fn is_nearly_due(generation: i32) -> bool {
     let (budget, spent) = if generation < OLDEST {
@@ -163,9 +159,6 @@ pub fn collect(generation: i32, mode: Mode) {
     REQUESTED.set(Some(generation));
     with_mutator(|mutator| mutator.collect(request));
     REQUESTED.set(None);
-    if request == Request::Whole(CollectionKind::Full) {
-        LARGE_COMPACTION.store(NO_LARGE_COMPACTION, Ordering::Relaxed);
-    }
     if mode.any(Mode::AGGRESSIVE) {
         with_mutator(Mutator::release_free_pages);
         let committed = heap().stats().committed;

@@ -1,6 +1,7 @@
 using System;
 using System.Collections.Generic;
 using System.Linq;
+using System.Reflection;
 using System.Runtime;
 using System.Threading;
 using static Checks;
@@ -156,10 +157,25 @@ static class SystemGC
         Within(1, 100, CollectionsWhileGrowing(GCLatencyMode.Interactive));
     }
 
-    [Test]
+    [Test(NeedsQuiet = true)]
+    public static void BackgroundCollectionsAreCountedApart()
+    {
+        var count = typeof(GC).GetMethod("_CollectionCount", BindingFlags.Static | BindingFlags.NonPublic)!;
+        int Background() => (int)count.Invoke(null, [2, 1])!;
+        GC.Collect();
+        var before = Background();
+        GC.Collect();
+        Equal(before, Background());
+        GC.Collect(2, GCCollectionMode.Forced, blocking: false);
+        Equal(before + 1, Background());
+    }
+
+    [Test(NeedsQuiet = true)]
     public static void CompactOnceLastsForOneFullCollection()
     {
+        GC.Collect();
         GCSettings.LargeObjectHeapCompactionMode = GCLargeObjectHeapCompactionMode.CompactOnce;
+        GC.Collect(1);
         Equal(GCLargeObjectHeapCompactionMode.CompactOnce, GCSettings.LargeObjectHeapCompactionMode);
         GC.Collect();
         Equal(GCLargeObjectHeapCompactionMode.Default, GCSettings.LargeObjectHeapCompactionMode);
@@ -267,6 +283,17 @@ static class Exhaustion
             Within(Limit * 85 / 100, Limit * 101 / 100, bytes - bytes / (size + 96) * 8);
             Churn(2 * Limit);
         }
+    }
+
+    [Test(NeedsLimit = true)]
+    public static void ItsFullCollectionEndsCompactOnce()
+    {
+        GCSettings.LargeObjectHeapCompactionMode = GCLargeObjectHeapCompactionMode.CompactOnce;
+        Throws<OutOfMemoryException>(() =>
+        {
+            for (Box? list = null; ;) list = new Box(0) { Other = (list, new byte[5000]) };
+        });
+        Equal(GCLargeObjectHeapCompactionMode.Default, GCSettings.LargeObjectHeapCompactionMode);
     }
 
     [Test(NeedsLimit = true)]

@@ -83,8 +83,13 @@ pub extern "C" fn memory_load_percent(_: This) -> u32 {
     (last(0).memory_load.unwrap_or(0) * 100 / settings().memory) as u32
 }
 
-pub extern "C" fn collection_count(_: This, generation: i32) -> i32 {
-    CLR.history.lock().count(generation) as i32
+pub extern "C" fn collection_count(_: This, generation: i32, only_background: i32) -> i32 {
+    let history = CLR.history.lock();
+    match (only_background, generation) {
+        (0, _) => history.count(generation) as i32,
+        (_, OLDEST) => history.marks as i32,
+        _ => 0,
+    }
 }
 
 pub extern "C" fn bytes_in_use(_: This) -> usize {

@@ -13,7 +13,7 @@ use crate::frozen::Frozen;
 use crate::host::{CLR, heap};
 use crate::no_gc::{Callback, CallbackStatus, End};
 use crate::object::Object;
-use crate::plugin::{self, Flags, LARGE_COMPACTION, Mode, Start};
+use crate::plugin::{self, Flags, Mode, Start};
 use crate::runtime::{BarrierOperation, OLDEST, runtime};
 use crate::signals::{Gate, Notice, NoticeStatus};
 use crate::table::{Interface, This, interface};
@@ -242,12 +242,16 @@ extern "C" fn set_latency_mode(_: This, mode: i32) -> i32 {
     0
 }
 
+// `GCLargeObjectHeapCompactionMode`.
+const DEFAULT_COMPACTION: i32 = 1;
+const COMPACT_ONCE: i32 = 2;
+
 extern "C" fn large_compaction_mode(_: This) -> i32 {
-    LARGE_COMPACTION.load(Ordering::Relaxed)
+    if CLR.compacts_once.load(Ordering::Relaxed) { COMPACT_ONCE } else { DEFAULT_COMPACTION }
 }
 
 extern "C" fn set_large_compaction_mode(_: This, mode: i32) {
-    LARGE_COMPACTION.store(mode, Ordering::Relaxed);
+    CLR.compacts_once.store(mode == COMPACT_ONCE, Ordering::Relaxed);
 }
 
 // No-GC regions.
