@@ -70,6 +70,10 @@ class Features(unittest.TestCase):
         self.check({"DOTNET_GCHeapHardLimitPercent": "19", "DOTNET_GCTotalPhysicalMemory": "10000000"}, "Exhaustion")
         self.check({"COPPICE_MAX_HEAP": "64M"}, "Exhaustion")
 
+    def test_ignored_settings_are_reported(self) -> None:
+        settings = {"DOTNET_GCHeapAffinitizeRanges": "0-1", "DOTNET_GCRetainVM": "1", "DOTNET_GCConserveMemory": "7"}
+        self.check(settings, "SystemGC.TheConfiguration")
+
     def test_the_tests_notice_another_collector(self) -> None:
         self.assertIn("not loaded", self.fail_with({}))
 

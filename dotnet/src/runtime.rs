@@ -1,6 +1,6 @@
 //! The runtime's callbacks: `IGCToCLR`, in its `src/coreclr/gc/gcinterface.ee.h`.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::OnceLock;
 
 use coppice_host::{Barrier, Reference};
@@ -102,6 +102,31 @@ impl Runtime {
             call!(self, 33(name.as_ptr() => *const c_char, key.as_ptr() => *const c_char, &mut value => &mut usize) -> bool)
         };
         (is_set && value != 0).then_some(value)
+    }
+
+    /// Whether a setting of that kind is true.
+    pub fn flag_setting(self, name: &CStr, key: &CStr) -> bool {
+        let mut value = false;
+        // SAFETY: `GetBooleanConfigValue`.
+        let is_set = unsafe {
+            call!(self, 32(name.as_ptr() => *const c_char, key.as_ptr() => *const c_char, &mut value => &mut bool) -> bool)
+        };
+        is_set && value
+    }
+
+    /// The text of a setting, which is empty if it is not set.
+    pub fn text_setting(self, name: &CStr, key: &CStr) -> CString {
+        let mut value = std::ptr::null();
+        // SAFETY: `GetStringConfigValue`, whose string lasts until `FreeStringConfigValue`.
+        unsafe {
+            let is_set = call!(self, 34(name.as_ptr() => *const c_char, key.as_ptr() => *const c_char, &mut value => &mut *const c_char) -> bool);
+            if !is_set || value.is_null() {
+                return CString::default();
+            }
+            let text = CStr::from_ptr(value).to_owned();
+            call!(self, 35(value => *const c_char));
+            text
+        }
     }
 
     /// Patches the code of the barrier.

@@ -127,6 +127,18 @@ static class SystemGC
     }
 
     [Test]
+    public static void TheConfigurationHasWhatTheUserGave()
+    {
+        static string Given(string name) => Environment.GetEnvironmentVariable($"DOTNET_{name}") ?? "";
+        var all = GC.GetConfigurationVariables();
+        Equal<object>(Given("GCPath"), all["GCPath"]);
+        Equal<object>(Given("GCHeapAffinitizeRanges"), all["GCHeapAffinitizeRanges"]);
+        Equal<object>(Given("GCRetainVM") == "1", all["RetainVM"]);
+        Equal<object>(long.Parse($"0{Given("GCConserveMemory")}"), all["GCConserveMem"]);
+        Equal<object>(1L, all["HeapCount"]);
+    }
+
+    [Test]
     public static void PressureStartsCollections()
     {
         GC.Collect();

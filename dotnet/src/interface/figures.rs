@@ -1,6 +1,5 @@
 //! The methods of `IGCHeap` that only report.
 
-use std::ffi::{CStr, c_char, c_void};
 use std::time::Duration;
 
 use coppice_host::stats::SpaceSizes;
@@ -141,31 +140,4 @@ pub extern "C" fn generation_budget(_: This, generation: i32) -> usize {
 
 pub extern "C" fn large_object_size(_: This) -> usize {
     settings().large_object
-}
-
-/// Takes the context, a name, its key in `runtimeconfig.json`, the kind of the value, and the value.
-type ShowSetting = extern "C" fn(*mut c_void, *const c_char, *const c_char, i32, usize);
-
-/// `GC.GetConfigurationVariables`.
-pub extern "C" fn configuration(_: This, context: *mut c_void, show: ShowSetting) {
-    const NUMBER: i32 = 0;
-    const TEXT: i32 = 1;
-    const FLAG: i32 = 2;
-    let settings = settings();
-    let values: [(&CStr, &CStr, i32, usize); 6] = [
-        (c"GCName", c"System.GC.Name", TEXT, c"coppice".as_ptr().expose_provenance()),
-        (c"ServerGC", c"System.GC.Server", FLAG, 0),
-        (c"ConcurrentGC", c"System.GC.Concurrent", FLAG, 1),
-        (c"GCHeapHardLimit", c"System.GC.HeapHardLimit", NUMBER, settings.hard_limit.unwrap_or(0)),
-        (
-            c"GCHighMemPercent",
-            c"System.GC.HighMemoryPercent",
-            NUMBER,
-            (settings.high_load * 100).div_ceil(settings.memory),
-        ),
-        (c"LOHThreshold", c"System.GC.LOHThreshold", NUMBER, settings.large_object),
-    ];
-    for (name, key, kind, value) in values {
-        show(context, name.as_ptr(), key.as_ptr(), kind, value);
-    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use coppice_host::Reference;
 
-use super::figures;
+use super::{configuration, figures};
 use crate::context::Context;
 use crate::frozen::Frozen;
 use crate::host::{CLR, heap};
@@ -68,7 +68,7 @@ pub static HEAP: Interface = interface! {
     74 => remove_frozen_segment,
     75 => is_frozen,
     79 => figures::total_pause,
-    80 => figures::configuration,
+    80 => configuration::show_all,
     82 => refresh_memory_limit,
     83 => add_no_gc_callback,
     84 => take_no_gc_callbacks,

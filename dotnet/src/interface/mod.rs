@@ -3,6 +3,7 @@
 //! Only the runtime can call these functions. It passes valid references and handles, and any call that has a reference
 //! comes from a thread that a pause must wait for, or from the leader of one. Each `SAFETY` comment here relies on that.
 
+mod configuration;
 mod figures;
 mod handles;
 mod heap;
