@@ -126,6 +126,17 @@ static class SystemGC
         Within(info.HeapSizeBytes, info.HeapSizeBytes + 4 * MiB, info.TotalCommittedBytes);
     }
 
+    [Test(NeedsQuiet = true)]
+    public static void AHugeArrayIsZeroAndTakesNoMemoryUntilItIsUsed()
+    {
+        Apart(() => Array.Fill(new byte[100 * MiB], (byte)1));
+        GC.Collect();
+        var before = Environment.WorkingSet;
+        var arrays = new[] { new byte[100 * MiB], new byte[1000 * MiB] };
+        Within(long.MinValue, 200 * MiB, Environment.WorkingSet - before);
+        Check(!arrays.Any(array => array.AsSpan().ContainsAnyExcept((byte)0)));
+    }
+
     [Test]
     public static void TheConfigurationHasWhatTheUserGave()
     {

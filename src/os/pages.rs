@@ -89,6 +89,14 @@ pub(super) unsafe fn release(range: Range<usize>) {
     unsafe { advise(&range, advice) };
 }
 
+/// # Safety
+/// As for [`release`].
+#[cfg(all(hosted, target_os = "linux"))]
+pub(super) unsafe fn discard(range: Range<usize>) -> bool {
+    // SAFETY: the caller's promise. It is refused for locked pages.
+    unsafe { libc::madvise(with_exposed_provenance_mut(range.start), range.len(), libc::MADV_DONTNEED) == 0 }
+}
+
 pub(super) fn reuse(_range: Range<usize>) {
     #[cfg(target_vendor = "apple")]
     // SAFETY: it changes no contents.

@@ -76,6 +76,16 @@ impl Reservation {
         inner_pages(range).into_iter().for_each(|range| unsafe { pages::release(range) });
     }
 
+    /// Makes `range` zero by giving its pages back. False if that cannot be done.
+    ///
+    /// # Safety
+    /// As for [`Self::release`].
+    #[cfg(all(hosted, target_os = "linux"))]
+    pub unsafe fn discard(&self, range: Range<usize>) -> bool {
+        // SAFETY: the caller's promise.
+        inner_pages(range.clone()).is_some_and(|whole| whole == range && unsafe { pages::discard(whole) })
+    }
+
     /// Says that pages which may have been released are in use again.
     pub fn reuse(&self, range: Range<usize>) {
         if cfg!(target_vendor = "apple") {

@@ -324,6 +324,16 @@ impl Memory {
         }
     }
 
+    /// Makes `span` zero with no writes, so that its pages take no memory until they are used. False if it cannot.
+    ///
+    /// # Safety
+    /// The caller took its regions, and nothing is in them.
+    #[cfg(all(hosted, target_os = "linux"))]
+    pub unsafe fn discard(&self, span: Span) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.backing.heap.discard(span.start.0..span.end.0) }
+    }
+
     /// Returns some free pages to the system if over `keep` bytes are committed. False if there are none.
     pub fn trim(&self, keep: usize) -> bool {
         let size = self.regions.size();

@@ -2,9 +2,9 @@
 
 use std::panic::Location;
 
-use super::{ExternalBytes, Inside, slices, stress};
+use super::{Collector, ExternalBytes, Inside, slices, stress};
 use crate::collect::mutator::{AllocError, AllocFigures, Allocator, Reserved};
-use crate::object::{Address, ObjectRef, TypeDescriptor};
+use crate::object::{Address, ObjectRef, Span, TypeDescriptor};
 
 /// Clearing more takes over a millisecond, so `reserve` does it outside the heap, where no pause waits for it. Less is
 /// left to the allocation, which knows whether the memory needs it, and then has it in the cache.
@@ -179,7 +179,7 @@ pub(super) fn reserve_large(inside: Inside<'_>, size: usize) -> bool {
         inside.thread.with_local(|local| local.clearing = span.len());
         inside.outside(|| {
             // SAFETY: the regions are ours, and the collector passes over them, since their state is free.
-            unsafe { span.start.as_ptr::<u8>().write_bytes(0, span.len()) };
+            unsafe { clear(inside.gc, span) };
             memory.log_bits.fill_blocks(span, true);
             drop(no_fork);
         });
@@ -187,4 +187,18 @@ pub(super) fn reserve_large(inside: Inside<'_>, size: usize) -> bool {
     let reserved = Reserved { span, prepared: held.is_none() };
     inside.thread.with_local(|local| (local.reserved, local.clearing) = (reserved, 0));
     true
+}
+
+/// # Safety
+/// The caller took the regions of `span`, and nothing is in them.
+unsafe fn clear(_gc: &Collector, span: Span) {
+    // A host's programs make huge arrays that they hardly use, since on their own collector those cost nothing.
+    #[cfg(all(hosted, target_os = "linux"))]
+    // SAFETY: the caller's promise.
+    if span.len() >= 4 * CLEARED_INSIDE && !_gc.settings.pretouch && unsafe { _gc.space.memory.discard(span) }
+    {
+        return;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { span.start.as_ptr::<u8>().write_bytes(0, span.len()) };
 }
