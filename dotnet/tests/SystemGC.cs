@@ -309,6 +309,26 @@ static class Exhaustion
     }
 
     [Test(NeedsLimit = true)]
+    public static void AHandlerHasRoomBeforeItDropsAnything()
+    {
+        for (var round = 0; round < 2; round++)
+        {
+            try
+            {
+                for (Sink = null; ;) Sink = new Box(0) { Other = Sink };
+            }
+            catch (OutOfMemoryException error)
+            {
+                var lines = new string[1000];
+                for (var line = 0; line < lines.Length; line++) lines[line] = $"{line}: {error.Message}";
+                Check(lines[^1].StartsWith("999: "));
+            }
+            Sink = null;
+            Churn(2 * Limit);
+        }
+    }
+
+    [Test(NeedsLimit = true)]
     public static void ItsFullCollectionEndsCompactOnce()
     {
         GCSettings.LargeObjectHeapCompactionMode = GCLargeObjectHeapCompactionMode.CompactOnce;

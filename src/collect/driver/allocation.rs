@@ -191,12 +191,11 @@ pub(super) fn reserve_large(inside: Inside<'_>, size: usize) -> bool {
 
 /// # Safety
 /// The caller took the regions of `span`, and nothing is in them.
-unsafe fn clear(_gc: &Collector, span: Span) {
+unsafe fn clear(#[allow(unused, reason = "only a host needs it")] gc: &Collector, span: Span) {
     // A host's programs make huge arrays that they hardly use, since on their own collector those cost nothing.
     #[cfg(all(hosted, target_os = "linux"))]
     // SAFETY: the caller's promise.
-    if span.len() >= 4 * CLEARED_INSIDE && !_gc.settings.pretouch && unsafe { _gc.space.memory.discard(span) }
-    {
+    if span.len() >= 4 * CLEARED_INSIDE && !gc.settings.pretouch && unsafe { gc.space.memory.discard(span) } {
         return;
     }
     // SAFETY: the caller's promise.

@@ -82,7 +82,7 @@ impl Collector {
         // SAFETY: the caller's promise, and a suspension still waits for this thread.
         unsafe { self.abandon_tlh(tlh.take()) };
         let next = Cell::new(0..0);
-        let attempt = |inside: Inside<'_>| {
+        let mut attempt = |inside: Inside<'_>| {
             if refusal.is_none()
                 && let Some(_pass) = self.hosting.hold.pass()
             {
@@ -90,8 +90,10 @@ impl Collector {
             }
             inside.retry(|| refusal.take().map_or_else(|| inside.allocate_untyped(&next, wanted), Err))
         };
+        let release = |_: &AllocError| self.hosting.spare.release(&self.space.memory);
         // SAFETY: the caller's promise.
-        unsafe { self.call(thread, attempt) }.inspect(|_| tlh.set(next.into_inner()))
+        let result = unsafe { self.call(thread, |inside| attempt(inside).inspect_err(release)) };
+        result.inspect(|_| tlh.set(next.into_inner()))
     }
 }
 

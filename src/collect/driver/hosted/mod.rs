@@ -4,6 +4,7 @@ mod calls;
 mod cards;
 mod census;
 mod closing;
+mod spare;
 
 pub use calls::Allocation;
 pub(super) use cards::{DirtyCards, add_regions_passed_over, forget_cards};
@@ -25,6 +26,7 @@ pub(crate) struct Hosting {
     pub defers_marks: AtomicBool,
     closing: Mutex<closing::Attempts>,
     census: census::Census,
+    spare: spare::Spare,
 }
 
 impl Hosting {
@@ -35,6 +37,7 @@ impl Hosting {
             defers_marks: AtomicBool::new(false),
             closing: Mutex::default(),
             census: census::Census::default(),
+            spare: spare::Spare::default(),
         }
     }
 
@@ -67,6 +70,7 @@ impl Collector {
 
     pub(super) fn resume_host(&self, stats: &CollectionStats) {
         self.hosting.census.restart(stats, self.space.nursery.bytes() == 0);
+        self.hosting.spare.adjust(&self.space.memory);
         self.hosting.host.resume(stats);
     }
 
