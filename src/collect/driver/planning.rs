@@ -29,7 +29,7 @@ impl Collector {
             lent: 0,
             rounding: space.memory.rounding(),
             candidates,
-            unscanned: remembered.backlog.deferred_bytes(),
+            unscanned: remembered.backlog.deferred_regions() * space.memory.regions.size(),
             scanning: remembered.backlog.has_work(),
             grey: mark.grey_count(),
         })

@@ -5,8 +5,8 @@
 
 use super::CONTAINER_WORK;
 use crate::collect::trace::SlotRange;
-use crate::object::{ObjectRef, Slot, Span, Special, WORD};
-use crate::space::{Recorder, Space};
+use crate::object::{ObjectRef, Slot, Special, WORD};
+use crate::space::{Recorder, RegionIndex, Space};
 use crate::sync::Mutex;
 
 /// Words of an array, and slots of a list, that are scanned at a time.
@@ -16,8 +16,8 @@ const LISTED: usize = 1024;
 const SCAN_WORK: usize = 256;
 
 pub(crate) enum Unscanned {
-    /// A region that was promoted in place.
-    Objects(Span),
+    /// The objects that start in a region. Where the first does can change until the scan, as others are packed.
+    Objects(RegionIndex),
     Range(SlotRange),
     /// Slots that a pause found changed. Adding them to the sets is slow, so pauses leave that to slices.
     List(Vec<Slot>),
@@ -48,8 +48,9 @@ impl Unscanned {
             recorder.record_current(slot);
         };
         match self {
-            Self::Objects(span) => {
-                // SAFETY: objects tile each marked run of an old region, and only pauses fill the holes of this one.
+            Self::Objects(region) => {
+                let span = space.memory.regions.own_span(region);
+                // SAFETY: objects tile each marked run of that span, and only pauses mark what has filled a hole.
                 let objects = finished_marks.runs(span, true).flat_map(|run| unsafe { run.objects() });
                 objects.for_each(|object| match object.descriptor().special {
                     Special::Container => containers.push(object),
@@ -84,7 +85,7 @@ struct Queues {
     /// What slices work on. A mark does not end while any is left.
     due: Vec<Unscanned>,
     /// Promoted regions whose scan is put off, oldest first.
-    deferred: Vec<Span>,
+    deferred: Vec<RegionIndex>,
     /// How many of those are older than the running mark, which records their live objects' references itself.
     before_mark: usize,
     /// Slices that are scanning a piece.
@@ -99,13 +100,12 @@ impl Backlog {
         self.0.lock().due.extend(unscanned);
     }
 
-    pub fn defer(&self, promoted: impl IntoIterator<Item = Span>) {
+    pub fn defer(&self, promoted: impl IntoIterator<Item = RegionIndex>) {
         self.0.lock().deferred.extend(promoted);
     }
 
-    pub fn deferred_bytes(&self) -> usize {
-        let deferred = &self.0.lock().deferred;
-        deferred.len() * deferred.first().map_or(0, |region| region.len())
+    pub fn deferred_regions(&self) -> usize {
+        self.0.lock().deferred.len()
     }
 
     /// What its own lists take.

@@ -50,13 +50,12 @@ impl Remembered {
             }
             // The last of a bucket is the first to be taken.
             self.candidates.extend(candidates.into_iter().rev());
-            let old = space.memory.regions_with(State::OLD).map(|region| regions.own_span(region));
-            self.backlog.defer(old.filter(|span| !span.is_empty()));
+            self.backlog.defer(space.memory.regions_with(State::OLD));
             return true;
         }
         for region in ranked.extract_if(.., |&mut region| !is_wanted || !regions.state(region).any(tracked)) {
             regions.set_rank(region, LAST_RANK);
-            self.backlog.defer(is_wanted.then(|| regions.span(region)));
+            self.backlog.defer(is_wanted.then_some(region));
         }
         false
     }

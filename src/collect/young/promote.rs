@@ -31,7 +31,7 @@ pub(crate) fn promote_in_place(space: &Space, promotion: Promotion<'_>) -> (usiz
         *if regions.state(region).any(State::LARGE) { &mut large } else { &mut small } +=
             regions.extent(region).len();
         // The scan finds a large object by the mark of its first word.
-        promoted.push(regions.span(region));
+        promoted.push(region);
     }
     if let Some((changes, backlog)) = tracking {
         backlog

@@ -30,6 +30,9 @@ pub struct Actor<'a> {
     barrier: Barrier,
     rng: Rng,
     region_size: usize,
+    /// One in so many objects may be as large as two regions. When those are common, they are packed.
+    big_one_in: usize,
+    unmovable_one_in: usize,
     last_id: u32,
     nodes: HashMap<u32, Node>,
     // What `Held` should have, unless it has been cleared.
@@ -45,7 +48,7 @@ impl<'a> Actor<'a> {
         ["finalizers", "weak references cleared", "types unloaded", "holds", "exact checks"];
 
     /// The thread must be running.
-    pub fn new(heap: &'a Heap, runtime: &'a Runtime, index: usize, rng: Rng, table: usize) -> Self {
+    pub fn new(heap: &'a Heap, runtime: &'a Runtime, index: usize, mut rng: Rng, table: usize) -> Self {
         let (thread, barrier) = (&runtime.threads[index], heap.barrier());
         let mut held = thread.held();
         (held.roots, held.weak, held.ephemerons) = (vec![None; ROOTS], vec![None; ROOTS], vec![None; ROOTS]);
@@ -58,6 +61,8 @@ impl<'a> Actor<'a> {
             thread,
             mutator,
             barrier,
+            big_one_in: one_of(&mut rng, &[1000, 1000, 20]),
+            unmovable_one_in: one_of(&mut rng, &[100, 100, 4]),
             rng,
             region_size,
             last_id,
@@ -79,7 +84,7 @@ impl<'a> Actor<'a> {
 
     /// It may pause.
     fn allocate(&mut self, of: Type, len: usize) -> Option<Object> {
-        let (size, is_unmovable) = (size_of_object(of, len), one_in(&mut self.rng, 100));
+        let (size, is_unmovable) = (size_of_object(of, len), one_in(&mut self.rng, self.unmovable_one_in));
         let mut held = self.thread.held();
         let reference = if !is_unmovable && held.tlh.len() >= size {
             // SAFETY: the TLH is this thread's.
@@ -148,7 +153,7 @@ impl<'a> Actor<'a> {
 
     fn put_new(&mut self) {
         let of = &TYPES[one_of(&mut self.rng, &[0, 0, 1, 1, 1, 1, 2, 2, 3, 4, 4, 5, 6, 6])];
-        let bytes = if one_in(&mut self.rng, 1000) { 2 * self.region_size } else { 120 };
+        let bytes = if one_in(&mut self.rng, self.big_one_in) { 2 * self.region_size } else { 120 };
         let len = self.rng.usize(..=bytes.checked_div(of.element_size).unwrap_or(0));
         match self.allocate(of, len) {
             // Memory has run out.
