@@ -21,15 +21,25 @@ unsafe impl RootSource for Global {
     }
 }
 
-/// Its slot is then reported twice, and must still be forwarded only once.
+/// By one source that was added twice, and by another that shares the slot.
 #[test]
-fn a_source_added_twice_is_harmless() {
+fn a_slot_that_is_reported_twice_moves_once() {
+    struct Again(Arc<Global>);
+
+    // SAFETY: it reports what a valid source does.
+    unsafe impl RootSource for Again {
+        fn trace(&self, tracer: &mut Tracer<'_>) {
+            self.0.trace(tracer);
+        }
+    }
+
     heap().enter(|m| {
         m.alloc_array::<u64>(10).unwrap();
         let _before = m.root(m.alloc_array::<u64>(20).unwrap());
         let global = Arc::new(Global(Some(Gc::to_raw(m.alloc_str("kept").unwrap())).into()));
         m.as_raw().add_root_source(global.clone());
         m.as_raw().add_root_source(global.clone());
+        m.as_raw().add_root_source(Arc::new(Again(global.clone())));
         m.collect(CollectionKind::Full);
         collect_every_way(m);
         // SAFETY: the source has kept the reference valid.
