@@ -28,7 +28,7 @@ impl Checker<'_> {
             .count()
     }
 
-    /// Collects until a full collection, straight after another, leaves nothing to finalize or to poll.
+    /// Collects until a full collection, straight after another, leaves nothing to finalize, poll or unlink.
     pub(super) fn settle(&mut self, m: &mut RawMutator) -> HeapStats {
         let mut previous = None;
         // Each turn but the last few uses up a finalizer or a reference.
@@ -37,8 +37,9 @@ impl Checker<'_> {
             let asked = last(&self.stage.heap.stats()).id;
             m.run_finalizers();
             let (polled, stats) = (self.drain_queues(Cx::new(m)), self.stage.heap.stats());
-            let (full, quiet) =
-                (last(&stats), polled == 0 && last(&stats).references.unfinalized_enqueued == 0);
+            let (full, found) = (last(&stats), &last(&stats).references);
+            // An entry that has just left its map was marked, and keeps its bytes until the next collection.
+            let quiet = polled == 0 && found.unfinalized_enqueued == 0 && found.ephemeron_stats.cleared == 0;
             if quiet && full.kind == CollectionKind::Full && previous == Some(full.id.wrapping_sub(1)) {
                 return stats;
             }
