@@ -21,7 +21,7 @@ unsafe impl RootSource for Global {
     }
 }
 
-/// By one source that was added twice, and by another that shares the slot.
+/// Two sources share the slot, and one of them is added twice.
 #[test]
 fn a_slot_that_is_reported_twice_moves_once() {
     struct Again(Arc<Global>);
